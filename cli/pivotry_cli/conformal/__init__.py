@@ -1,0 +1,3 @@
+"""Give any model's predictions intervals with guaranteed coverage."""
+
+COMMANDS = ("calibrate", "predict", "evaluate", "show")

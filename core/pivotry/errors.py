@@ -1,0 +1,44 @@
+"""What the library raises and warns with, and the wording that its messages share."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+
+_NAMES_SHOWN = 8
+
+
+class InputError(ValueError):
+    """The input cannot be used as given. The message names the cause and the remedy."""
+
+
+class UntrustedResultError(RuntimeError):
+    """A computation ran, but its result could not be verified, so none is given."""
+
+
+class PivotryWarning(UserWarning):
+    """The result is right, but probably not what was hoped for."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, PivotryWarning, stacklevel=3)
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first few names, quoted, and a count of the rest."""
+    quoted = [repr(str(name)) for name in names]
+    rest = len(quoted) - _NAMES_SHOWN
+    return ", ".join(quoted[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """'1 row', '2,000 rows'."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def suggestion(name: str, choices: Sequence[str]) -> str:
+    """A sentence that offers the choices nearest to a mistyped name, or else all of them."""
+    by_case = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(name.casefold(), by_case, n=3)
+    if near:
+        return "Did you mean " + " or ".join(repr(by_case[match]) for match in near) + "?"
+    return f"The choices are {listed(choices)}."
