@@ -1,0 +1,110 @@
+"""Crossings between Arrow and NumPy.
+
+pyarrow's own (`pa.array`, `pa.scalar`, `to_numpy`) import pandas, which takes longer than the whole
+of a small job. These go through the buffers.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pivotry.types import Bools, Floats, Ints
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """One contiguous array, with dictionaries and views written out."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if pa.types.is_string_view(kind) or (pa.types.is_string(kind) and column.nbytes > 2**30):
+        kind = pa.large_string()
+    if kind != column.type:
+        column = column.cast(kind)
+    if isinstance(column, pa.Array):
+        return column
+    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, kind)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+
+
+def _bits(buffer: pa.Buffer, array: pa.Array) -> Bools:
+    bits = np.unpackbits(np.frombuffer(buffer, np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(np.bool_)
+
+
+def _values(array: pa.Array, dtype: type[np.generic], missing: float) -> NDArray[Any]:
+    if not len(array):
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    values = np.frombuffer(data, dtype, array.offset + len(array))[array.offset :]
+    return np.where(_bits(validity, array), values, missing) if array.null_count else values
+
+
+def to_floats(array: pa.Array) -> Floats:
+    """Nulls become NaN. The result may share the array's memory."""
+    return _values(array.cast(pa.float64(), safe=False), np.float64, np.nan)
+
+
+def to_ints(array: pa.Array) -> Ints:
+    """Nulls become -1."""
+    return _values(array.cast(pa.int64()), np.int64, -1)
+
+
+def to_bools(array: pa.Array) -> Bools:
+    """Nulls become False."""
+    return (
+        to_ints(array) > 0
+        if array.null_count or not len(array)
+        else _bits(array.buffers()[1], array)
+    )
+
+
+def _bitmap(flags: Bools) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def from_numpy(values: NDArray[Any], missing: Bools | None = None) -> pa.Array:
+    """An array of numbers or flags, null where `missing`, or by default where NaN."""
+    if missing is None and values.dtype.kind == "f":
+        missing = np.isnan(values)
+    validity = _bitmap(~missing) if missing is not None and missing.any() else None
+    data = (
+        _bitmap(values) if values.dtype == np.bool_ else pa.py_buffer(np.ascontiguousarray(values))
+    )
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def from_texts(texts: Sequence[str | None]) -> pa.Array:
+    encoded = [(text or "").encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    validity = _bitmap(np.array([text is not None for text in texts], dtype=np.bool_))
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(texts), buffers)
+
+
+def text_scalar(text: str | None) -> pa.Scalar:
+    return from_texts([text])[0]
+
+
+def text_bytes(array: pa.Array) -> pa.Buffer:
+    """All the cells of a string array, end to end."""
+    if not len(array):
+        return pa.py_buffer(b"")
+    _, offsets, data = array.buffers()
+    ends = np.frombuffer(offsets, np.int32, array.offset + len(array) + 1)
+    return data.slice(ends[array.offset], ends[-1] - ends[array.offset])
+
+
+def holds_any(array: pa.Array, characters: str) -> bool:
+    """Whether any cell of a string array holds one of these ASCII characters. Very quick."""
+    data = text_bytes(array).to_pybytes()
+    return any(character in data for character in characters.encode())
+
+
+def matches(array: pa.Array, pattern: str) -> Bools:
+    """Which cells match a regular expression in full, in any letter case."""
+    return to_bools(pc.match_substring_regex(array, f"^(?:{pattern})$", ignore_case=True))

@@ -1,0 +1,243 @@
+"""One view of tabular data, so that a file, a data frame and arrays all read alike."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pivotry import arrow
+from pivotry.errors import InputError, counted, listed, suggestion, warn
+from pivotry.labels import Labels, tidy
+from pivotry.notation import MISSING, NUMBER_LIKE, Notation
+from pivotry.types import Bools, Floats, Ints
+
+Kind = Literal["number", "text", "date", "other"]
+
+_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d(:?\d\d)?)?"
+_ZONE = r"(:\d\d(\.\d+)?)(Z|[-+]\d\d(:?\d\d)?)$"
+
+
+def name_key(name: str) -> str:
+    """Column names match in any letter case, and with spaces round them."""
+    return tidy(name).casefold()
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Named columns, read as numbers, labels or dates on demand.
+
+    Errors name the `source`, the column and the row, counting data rows from 1. `origin` is where
+    these rows stand in the source, from 0: the position of the first, or of each.
+    """
+
+    table: pa.Table
+    source: str = ""
+    notation: Notation = field(default_factory=Notation)
+    origin: int | Ints = 0
+
+    @classmethod
+    def of(cls, data: Any) -> "Columns":
+        """From a data frame, an Arrow table, a mapping of arrays, or an array (columns x1, x2, …)."""
+        if isinstance(data, Columns):
+            return data
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            return cls(pa.table(data))
+        if hasattr(data, "columns") and not hasattr(data, "items"):
+            return cls(pa.table(data))
+        if not hasattr(data, "items") or getattr(data, "ndim", 2) == 1:
+            matrix = np.asarray(data)
+            if matrix.ndim not in (1, 2):
+                raise InputError(f"The data must have one or two dimensions, not {matrix.ndim}.")
+            vectors = [matrix] if matrix.ndim == 1 else matrix.T
+            data = {f"x{index}": vector for index, vector in enumerate(vectors, 1)}
+        return cls(pa.table({})).with_columns(data)
+
+    def with_columns(self, added: Mapping[Any, Any]) -> Self:
+        names, arrays = self.table.column_names, self.table.columns
+        for name, values in added.items():
+            names.append(str(name))
+            arrays.append(_as_arrow(values, names[-1]))
+            if len(arrays[-1]) != len(arrays[0]):
+                raise InputError(
+                    f"{names[-1]!r} has {counted(len(arrays[-1]), 'row')}, "
+                    f"but {names[0]!r} has {len(arrays[0]):,}."
+                )
+        return replace(self, table=pa.Table.from_arrays(arrays, names))
+
+    def __len__(self) -> int:
+        return int(self.table.num_rows)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [tidy(name) for name in self.table.column_names]
+
+    @property
+    def positions(self) -> Ints:
+        return np.arange(len(self)) + self.origin if isinstance(self.origin, int) else self.origin
+
+    @cached_property
+    def _indices_by_key(self) -> dict[str, list[int]]:
+        indices: dict[str, list[int]] = {}
+        for index, name in enumerate(self.names):
+            indices.setdefault(name.casefold(), []).append(index)
+        return indices
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in self._indices_by_key
+
+    def index(self, name: str) -> int:
+        alike = self._indices_by_key.get(name_key(name), [])
+        found = [index for index in alike if self.names[index] == tidy(name)] or alike
+        if not found:
+            raise self.error(f"there is no column {name!r}. {suggestion(name, self.names)}")
+        if len(found) > 1:
+            raise self.error(f"{len(found)} columns are named {name!r}. Rename all but one.")
+        return found[0]
+
+    def features(self, chosen: Sequence[str] | None, ignore: Iterable[str]) -> list[str]:
+        """The chosen columns, or else all that have a name, less those to ignore."""
+        ignored = {self.index(name) for name in ignore}
+        wanted = [name for name in self.names if name] if chosen is None else chosen
+        indices = dict.fromkeys(self.index(name) for name in wanted)
+        return [self.names[index] for index in indices if index not in ignored]
+
+    def error(self, problem: str, column: str | None = None, row: int | None = None) -> InputError:
+        """An error that says where it is. `row` is an index into these rows."""
+        place = [self.source] if self.source else []
+        place += [] if column is None else [f"column {column!r}"]
+        place += [] if row is None else [f"row {self.positions[row] + 1}"]
+        return InputError(", ".join(place) + f": {problem}" if place else problem)
+
+    def refuse(self, bad: Bools, column: str, problem: str) -> None:
+        """Raise an error for the first bad row, if there is one."""
+        if bad.any():
+            raise self.error(problem, column, int(bad.argmax()))
+
+    def take(self, rows: Ints | Bools) -> Self:
+        indices = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
+        table = self.table.take(arrow.from_numpy(indices))
+        return replace(self, table=table, origin=self.positions[indices])
+
+    def complete(self, numbers: Iterable[str], labels: Iterable[str], drop: bool) -> Self:
+        """The rows with all of these cells. A missing one is an error, or with `drop` a warning."""
+        missing = {name: np.isnan(self.numbers(name)) for name in numbers}
+        missing |= {name: self.labels(name).codes < 0 for name in labels}
+        gaps = {name: rows for name, rows in missing.items() if rows.any()}
+        if not gaps:
+            return self
+        if not drop:
+            name, rows = next(iter(gaps.items()))
+            self.refuse(rows, name, "the value is missing. Fill it in, or use --drop-missing.")
+        dropped = np.logical_or.reduce(list(gaps.values()))
+        warn(f"Dropped {counted(int(dropped.sum()), 'row')} with no value for {listed(gaps)}.")
+        return self.take(~dropped)
+
+    def _cells(self, name: str) -> pa.Array:
+        return arrow.whole(self.table.column(self.index(name)))
+
+    @cached_property
+    def _parsed(self) -> dict[str, Floats]:
+        return {}
+
+    def numbers(self, name: str) -> Floats:
+        """A column's values, NaN where missing. Text and infinities are errors. Do not modify it."""
+        if name not in self._parsed:
+            values = self._parse(name)
+            self.refuse(
+                np.isinf(values), name, "the value is infinite. Correct it or leave it empty."
+            )
+            self._parsed[name] = values
+        return self._parsed[name]
+
+    def _parse(self, name: str) -> Floats:
+        cells = self._cells(name)
+        if pa.types.is_decimal(cells.type):  # Arrow's direct cast can round the wrong way.
+            return arrow.to_floats(cells.cast(pa.string()))
+        if arrow.is_text(cells.type):
+            values, unreadable = self.notation.parse(cells)
+            if unreadable.any():
+                row = int(unreadable.argmax())
+                raise self.error(self.notation.complaint(cells[row].as_py()), name, row)
+            return values
+        if not _is_numeric(cells.type) and not pa.types.is_boolean(cells.type):
+            raise self.error(f"it holds {cells.type} values, not numbers.", name)
+        return arrow.to_floats(cells)
+
+    def _text(self, name: str) -> pa.Array:
+        cells = self._cells(name)
+        if pa.types.is_floating(cells.type):
+            cells = cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
+            cells = pc.if_else(pc.is_nan(cells), pa.nulls(len(cells), cells.type), cells)
+        try:
+            return cells if arrow.is_text(cells.type) else cells.cast(pa.string())
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise self.error(f"its {cells.type} values cannot be read as text.", name) from None
+
+    def labels(self, name: str) -> Labels:
+        """A column as categories. Only an empty cell is missing: NA is Namibia."""
+        return Labels.from_text(self._text(name))
+
+    def dates(self, name: str) -> Floats:
+        """Days since 1970 by the clock as written, with any time zone set aside; NaN where missing."""
+        cells = pc.utf8_trim_whitespace(self._text(name)).cast(pa.string())
+        written = arrow.matches(cells, _ISO_DATE)
+        unreadable = ~written & ~arrow.matches(cells, MISSING) & ~arrow.to_bools(cells.is_null())
+        self.refuse(unreadable, name, "this is not a date like 2024-01-31.")
+        clock = pc.replace_substring_regex(cells.filter(arrow.from_numpy(written)), _ZONE, r"\1")
+        try:
+            seconds = pc.utf8_slice_codeunits(clock, 0, 19).cast(pa.timestamp("s")).cast(pa.int64())
+        except pa.ArrowInvalid as error:
+            raise self.error(f"there is an impossible date. {error}", name) from None
+        days = np.full(len(cells), np.nan)
+        days[written] = arrow.to_floats(seconds) / 86_400
+        return days
+
+    def kind(self, name: str) -> Kind:
+        """What a column holds. Numbers with a few stray words are "number": reading them fails."""
+        cells = self._cells(name)
+        if _is_numeric(cells.type):
+            return "number"
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            return "date"
+        if not arrow.is_text(cells.type):
+            return "text" if pa.types.is_boolean(cells.type) else "other"
+        with contextlib.suppress(pa.ArrowInvalid):
+            cells.cast(pa.float64())
+            return "number"
+        return _kind_of_text(cells)
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
+    return any(test(kind) for test in tests)
+
+
+def _kind_of_text(cells: pa.Array) -> Kind:
+    tally = pc.value_counts(pc.utf8_trim_whitespace(cells.drop_null()))
+    values, counts = tally.field("values"), arrow.to_ints(tally.field("counts"))
+    present, numeric = ~arrow.matches(values, MISSING), arrow.matches(values, NUMBER_LIKE)
+    words, numbers = counts[present & ~numeric].sum(), counts[numeric].sum()
+    # A few values and a word that recurs, as in 1, 2, 3+, are categories and not a damaged column.
+    if words == 0 or (4 * words <= numbers and (words == 1 or numeric.sum() > 10)):
+        return "number"
+    return "date" if arrow.matches(values, _ISO_DATE)[present].all() else "text"
+
+
+def _as_arrow(values: Any, name: str) -> pa.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if np.ndim(values) != 1:
+        raise InputError(f"{name!r} must have one dimension, not {np.ndim(values)}.")
+    if type(values) is np.ndarray and values.dtype.kind in "fiub":
+        return arrow.from_numpy(values)
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Python objects of mixed types.
+        return arrow.from_texts(
+            [None if cell is None or cell != cell else str(cell) for cell in values]
+        )
