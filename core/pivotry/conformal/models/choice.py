@@ -1,0 +1,64 @@
+"""What to fit, and how many rows to keep back from it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from pivotry.columns import Columns
+from pivotry.conformal.models.params import check_names
+from pivotry.errors import InputError, suggestion
+
+MODELS = ("auto", "boosting", "forest", "knn", "linear")
+SCORES = ("absolute", "scaled", "quantile")
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A model by name, with scikit-learn's `params`. No `score` means the best measured.
+
+    The features named in `categories` are read as text, whatever the fitting rows look like.
+    """
+
+    name: str = "auto"
+    params: Mapping[str, Any] = field(default_factory=dict)
+    score: str | None = None
+    seed: int = 0
+    categories: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.name not in MODELS:
+            raise InputError(f"There is no model {self.name!r}. {suggestion(self.name, MODELS)}")
+        if self.score is not None and self.score not in SCORES:
+            raise InputError(
+                f"A number target has no score {self.score!r}. {suggestion(self.score, SCORES)}"
+            )
+        if self.seed < 0:
+            raise InputError(f"The seed must be 0 or more, not {self.seed}.")
+        check_names(self.name, self.params)
+
+    def for_table(self, rows: Columns, features: Sequence[str]) -> Self:
+        """Settle from the whole table, before it is split, which features hold text.
+
+        Otherwise a rare "3+" among the numbers would be an error under some seeds and not others.
+        """
+        categories = []
+        for name in features:
+            kind = "text" if name in self.categories else rows.kind(name)
+            if kind == "text":
+                categories.append(name)
+            elif kind == "number":
+                rows.numbers(name)
+        return replace(self, categories=tuple(categories))
+
+
+def calibration_share(units: int, level: float) -> float:
+    """The default share of the independent units (rows, or clusters) to calibrate on.
+
+    With m of them the threshold's noise adds about 1/m to the interval score at 90%, and more at
+    higher levels, while each is one fewer to fit on. So m grows more slowly than the table.
+    """
+    miss = float(1 - level)
+    wanted = 1.6 * units ** (2 / 3) * max(0.1 / miss, 1) ** (1 / 3)
+    for_equal_tails = math.ceil(2 / miss)
+    return min(max(wanted, for_equal_tails) / max(units, 1), 0.5)

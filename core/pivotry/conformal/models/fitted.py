@@ -1,0 +1,77 @@
+"""An encoder and a frozen model together: what a calibration keeps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pivotry.columns import Columns
+from pivotry.conformal.band import Band
+from pivotry.conformal.models import neighbours, trees  # noqa: F401  (Registers them for loading.)
+from pivotry.conformal.models.encoder import Encoder
+from pivotry.conformal.models.parts import Model, require
+from pivotry.conformal.storage import stored
+from pivotry.types import Floats
+
+_CELLS_AT_ONCE = 2**21
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    encoder: Encoder
+    model: Model
+    description: str
+
+    def __post_init__(self) -> None:
+        require(self.model.inputs == self.encoder.width)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.encoder.features
+
+    def _outputs(self, rows: Columns) -> Floats:
+        outputs = np.empty((len(rows), self.model.outputs), order="F")
+        step = max(_CELLS_AT_ONCE // (self.model.inputs + self.model.outputs + 16), 256)
+        for start in range(0, len(rows), step):
+            stop = min(start + step, len(rows))
+            part = rows if len(rows) <= step else rows.take(np.arange(start, stop))
+            with np.errstate(over="ignore"):
+                outputs[start:stop] = self.model.predict(self.encoder.matrix(part))
+        return outputs.clip(-_LARGEST, _LARGEST, out=outputs)
+
+
+@stored("fitted point")
+@dataclass(frozen=True)
+class FittedPoint(_Fitted):
+    def predict(self, rows: Columns) -> Floats:
+        return self._outputs(rows)[:, 0]
+
+
+@stored("fitted classifier")
+@dataclass(frozen=True)
+class FittedClassifier(_Fitted):
+    def probabilities(self, rows: Columns) -> Floats:
+        return np.ascontiguousarray(self._outputs(rows).clip(0, 1))
+
+
+@stored("fitted band")
+@dataclass(frozen=True)
+class FittedBand(_Fitted):
+    """The model gives the prediction, the two ends of the band, and the scale.
+
+    The first three are kept between `least` and `most`, and the scale at `floor` or above.
+    """
+
+    floor: float
+    least: float
+    most: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.model.outputs == 4 and self.floor > 0 and self.least <= self.most)
+
+    def band(self, rows: Columns) -> Band:
+        outputs = self._outputs(rows).T
+        prediction, first, second = outputs[:3].clip(self.least, self.most)
+        lower, upper = np.minimum(first, second), np.maximum(first, second)
+        return Band(lower, upper, np.maximum(outputs[3], self.floor), prediction)

@@ -1,0 +1,70 @@
+"""The user's `--param` settings, which take scikit-learn's names."""
+
+import contextlib
+import warnings
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from pivotry.errors import InputError, suggestion
+
+_BOOSTING = (
+    *("early_stopping", "l2_regularization", "learning_rate", "loss", "max_bins", "max_depth"),
+    *("max_features", "max_iter", "max_leaf_nodes", "min_samples_leaf", "n_iter_no_change"),
+    *("tol", "validation_fraction"),
+)
+_FOREST = (
+    *("bootstrap", "ccp_alpha", "criterion", "max_depth", "max_features", "max_leaf_nodes"),
+    *("max_samples", "min_impurity_decrease", "min_samples_leaf", "min_samples_split"),
+    *("min_weight_fraction_leaf", "n_estimators"),
+)
+_KNN = ("metric", "n_neighbors", "p", "weights")
+
+FOR_NUMBERS = {"boosting": (*_BOOSTING, "quantile"), "forest": _FOREST, "knn": _KNN}
+FOR_CLASSES = {
+    "boosting": (*_BOOSTING, "class_weight"),
+    "forest": (*_FOREST, "class_weight"),
+    "knn": _KNN,
+    "linear": ("C", "class_weight", "max_iter", "tol"),
+}
+
+
+def check_names(model: str, params: Mapping[str, Any], classify: bool | None = None) -> None:
+    """Refuse a parameter that the model lacks: for classes, for numbers, or (None) for both."""
+    known = {
+        *(() if classify else FOR_NUMBERS.get(model, ())),
+        *(() if classify is False else FOR_CLASSES.get(model, ())),
+    }
+    for name in params:
+        if name not in known:
+            raise InputError(
+                f"The model {model} has no parameter {name!r}. {_remedy(model, name, known)}"
+            )
+
+
+def _remedy(model: str, name: str, known: Collection[str]) -> str:
+    if name == "random_state":
+        return "Use --seed."
+    if model == "auto":
+        return "It tunes itself; choose another with --model."
+    if model == "linear" and name not in FOR_CLASSES[model]:
+        return "It is least squares with an intercept; for classes it takes C."
+    if model == "boosting" and name == "n_estimators":
+        return "Did you mean 'max_iter'?"
+    return suggestion(name, sorted(known)) if known else "That is for --classify."
+
+
+@contextlib.contextmanager
+def blamed(params: Mapping[str, Any]) -> Iterator[None]:
+    """Report scikit-learn's refusal of the user's settings as bad input, and hush its advice."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="sklearn")
+            yield
+    except (ValueError, TypeError, OverflowError) as error:
+        if not params or isinstance(error, InputError):
+            raise
+        raise InputError(f"--param {settings(params)} cannot be used. {error}") from error
+
+
+def settings(params: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in params.items())

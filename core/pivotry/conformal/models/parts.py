@@ -1,0 +1,131 @@
+"""Frozen models: functions from a matrix to a matrix, held as plain arrays.
+
+None uses BLAS, whose rounding depends on the threads and on the other rows in a batch.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from pivotry.conformal.storage import stored
+from pivotry.types import Floats
+
+_LARGEST_EXPONENT = 200.0
+
+
+class Model(Protocol):
+    @property
+    def inputs(self) -> int: ...
+
+    @property
+    def outputs(self) -> int: ...
+
+    def predict(self, matrix: Floats) -> Floats:
+        """From rows × inputs to rows × outputs."""
+
+
+def require(consistent: object, *arrays: Floats) -> None:
+    """Refuse a model whose parts do not fit together, or whose numbers are not finite doubles."""
+    if not consistent or not all(a.dtype == np.float64 and np.isfinite(a).all() for a in arrays):
+        raise ValueError("The model's arrays are inconsistent.")
+
+
+@stored("linear model")
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """intercept + matrix · weights."""
+
+    weights: Floats
+    intercept: Floats
+
+    def __post_init__(self) -> None:
+        matching = self.weights.ndim == 2 and self.intercept.shape == self.weights.shape[1:]
+        require(matching, self.weights, self.intercept)
+
+    @property
+    def inputs(self) -> int:
+        return len(self.weights)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.intercept)
+
+    def predict(self, matrix: Floats) -> Floats:
+        total = np.zeros((self.outputs, len(matrix)))
+        for column, output in np.argwhere(self.weights).tolist():
+            total[output] += self.weights[column, output] * matrix[:, column]
+        return total.T + self.intercept
+
+
+def _exp(values: Floats) -> Floats:
+    return np.exp(np.clip(values, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+
+
+def _softmax(values: Floats) -> Floats:
+    odds = np.exp(values - values.max(axis=1, keepdims=True))
+    return np.asarray(odds / odds.cumsum(axis=1)[:, -1:])  # The order of `sum` follows the layout.
+
+
+_LINKS: dict[str, Callable[[Floats], Floats]] = {
+    "identity": lambda values: values,
+    "exp": _exp,
+    "softmax": _softmax,
+}
+
+
+@stored("stack")
+@dataclass(frozen=True)
+class Stack:
+    """Models in turn, each appending its outputs to the matrix; then link(head(those outputs)).
+
+    A layer reads as many leading columns as it has inputs, so it may build on earlier layers.
+    """
+
+    inputs: int
+    layers: tuple[Model, ...]
+    head: Model
+    link: str = "identity"
+
+    def __post_init__(self) -> None:
+        width = self.inputs
+        for layer in self.layers:
+            require(layer.inputs <= width)
+            width += layer.outputs
+        require(self.head.inputs == width - self.inputs and self.link in _LINKS)
+
+    @property
+    def outputs(self) -> int:
+        return self.head.outputs
+
+    def predict(self, matrix: Floats) -> Floats:
+        added, width = np.empty((len(matrix), self.head.inputs), order="F"), 0
+        for layer in self.layers:
+            if layer.inputs > matrix.shape[1]:
+                matrix = beside(matrix[:, : self.inputs], added[:, :width])
+            added[:, width : width + layer.outputs] = layer.predict(matrix[:, : layer.inputs])
+            width += layer.outputs
+        return _LINKS[self.link](self.head.predict(added))
+
+
+def beside(*matrices: Floats) -> Floats:
+    """Matrices and vectors side by side, with each column contiguous."""
+    return np.concatenate([np.atleast_2d(matrix.T) for matrix in matrices]).T
+
+
+def constant(inputs: int, values: Floats) -> Linear:
+    return Linear(np.zeros((inputs, len(values))), values)
+
+
+def mapped(model: Model, weights: Floats, shift: float = 0.0, link: str = "identity") -> Stack:
+    """link(shift + the model's outputs · weights)."""
+    head = Linear(weights, np.full(weights.shape[1], shift))
+    return Stack(model.inputs, (model,), head, link)
+
+
+def averaged(models: list[Model], shares: Floats | None = None) -> Stack:
+    shares = np.full(len(models), 1 / len(models)) if shares is None else shares
+    outputs = models[0].outputs
+    head = Linear(np.kron(shares[:, None], np.eye(outputs)), np.zeros(outputs))
+    return Stack(models[0].inputs, tuple(models), head)

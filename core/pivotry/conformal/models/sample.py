@@ -1,0 +1,83 @@
+"""The fitting rows as numbers, and the folds that give honest residuals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pivotry.conformal.models.parts import Model
+from pivotry.types import Floats, Ints
+
+FOLDS = 5
+_ENOUGH_RESIDUALS = 40_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`target` has a column for a number, or one for each class. `units` are shuffled."""
+
+    matrix: Floats
+    target: Floats
+    units: Ints
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def width(self) -> int:
+        return int(self.matrix.shape[1])
+
+    @property
+    def random_state(self) -> int:
+        return self.seed % 2**32
+
+    def take(self, rows: Ints) -> Self:
+        matrix = self.matrix.T.take(rows, axis=1).T
+        return replace(self, matrix=matrix, target=self.target[rows], units=self.units[rows])
+
+    def folds(self) -> list[tuple[Ints, Ints]]:
+        """Rows to fit on and rows to hold out. A large table needs only the first few folds."""
+        fold = np.unique(self.units, return_inverse=True)[1] % FOLDS
+        if not fold.any():  # One unit cannot be held out from itself.
+            return [(np.arange(len(self)), np.arange(len(self)))]
+        needed = np.searchsorted(np.bincount(fold).cumsum(), _ENOUGH_RESIDUALS) + 1
+        return [
+            (np.flatnonzero(fold != index), np.flatnonzero(fold == index))
+            for index in range(min(needed, fold.max() + 1))
+        ]
+
+
+Learner = Callable[[Sample], Model]
+Tick = Callable[[], None]
+
+
+def cross_fit(learner: Learner, sample: Sample, tick: Tick) -> tuple[list[Model], Floats]:
+    """A model for each fold, and their predictions of the rows of `held_out(sample)`."""
+    models, predictions = [], []
+    for fitting, held in sample.folds():
+        models.append(learner(sample.take(fitting)))
+        predictions.append(models[-1].predict(sample.take(held).matrix))
+        tick()
+    return models, np.concatenate(predictions)
+
+
+def held_out(sample: Sample) -> Sample:
+    return sample.take(np.concatenate([held for _, held in sample.folds()]))
+
+
+def centre_and_spread(values: Floats) -> tuple[float, float]:
+    """The lower median and the standard deviation, or some positive size if that is zero."""
+    centre = float(np.quantile(values, 0.5, method="lower"))
+    size = float(np.abs(values).max()) or 1.0
+    if values.min() == values.max():
+        return centre, size
+    deviations = values / 2 - centre / 2  # Halved, then shrunk, so that nothing overflows.
+    farthest = float(np.abs(deviations).max()) or size
+    return centre, float(np.std(deviations / farthest)) * 2 * farthest or size
+
+
+def coarse(values: Floats) -> Floats:
+    """Rounded to single precision, so that a change of units does not decide between tied fits."""
+    return values.astype(np.float32).astype(np.float64)
