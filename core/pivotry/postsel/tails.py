@@ -1,0 +1,123 @@
+"""Log masses of intervals under the normal and t laws, accurate in the far tails."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import special
+
+from pivotry.errors import InputError, suggestion
+from pivotry.types import Floats
+
+ALTERNATIVES = ("two-sided", "greater", "less")
+
+# Beyond this, the t tail comes from a series whose ninth term is below rounding error.
+_SERIES_FROM = 30.0
+# A piece with less than this share of its tail is integrated, since subtracting would cancel.
+_NARROW = 0.01
+_NODES = np.array([-1.0, 0.0, 1.0]) * math.sqrt(0.6)
+_WEIGHTS = np.array([5.0, 8.0, 5.0]) / 18
+
+
+class Bell(Protocol):
+    """A symmetric law with its peak at `mode`. Both logs may omit one constant for each mode."""
+
+    def log_density(self, x: Floats, mode: Floats) -> Floats: ...
+
+    def log_tail(self, x: Floats, mode: Floats) -> Floats:
+        """The mass beyond x, on the side away from the mode."""
+
+
+class Normal:
+    """Leaves out exp(−mode²/2), so that points near zero keep their digits under any mode."""
+
+    def log_density(self, x: Floats, mode: Floats) -> Floats:
+        return x * (mode - x / 2)
+
+    def log_tail(self, x: Floats, mode: Floats) -> Floats:
+        mills_ratio = special.erfcx(np.abs(x - mode) / math.sqrt(2)) * math.sqrt(math.pi / 2)
+        tail: Floats = self.log_density(x, mode) + np.log(mills_ratio)
+        return tail
+
+
+@dataclass(frozen=True)
+class Student:
+    df: float
+
+    def log_density(self, x: Floats, mode: Floats) -> Floats:
+        constant = special.betaln(self.df / 2, 0.5) + math.log(self.df) / 2
+        log_base = np.logaddexp(0, 2 * np.log(np.abs(x - mode) / math.sqrt(self.df)))
+        density: Floats = -(self.df + 1) / 2 * log_base - constant
+        return density
+
+    def log_tail(self, x: Floats, mode: Floats) -> Floats:
+        distance = np.abs(x - mode)
+        tail = np.full(distance.shape, -np.inf)
+        near = distance <= _SERIES_FROM
+        tail[near] = np.log(special.stdtr(self.df, -distance[near]))
+        far = ~near & (distance < np.inf)
+        if far.any():
+            tail[far] = self._log_far_tail(distance[far])
+        return tail
+
+    def _log_far_tail(self, t: Floats) -> Floats:
+        """The tail is density · (t/df + 1/t) · ₂F₁(½, 1; df/2 + 1; −df/t²)."""
+        argument, series = -self.df / t / t, np.ones_like(t)
+        for k in reversed(range(8)):
+            series = 1 + (k + 0.5) / (self.df / 2 + 1 + k) * argument * series
+        return self.log_density(t, np.zeros(1)) + np.log((t / self.df + 1 / t) * series)
+
+
+def log_odds(law: Bell, mode: Floats, at: Floats, lower: Floats, upper: Floats) -> Floats:
+    """log(mass below `at` / mass above it), for n laws each cut to its own union of pieces.
+
+    `mode` and `at` have n entries; `lower` and `upper` are n×k, and a piece is empty unless
+    lower < upper. The result is NaN where there is no mass at all.
+    """
+    count = len(at)
+    owner, piece = np.nonzero(lower < upper)
+    # Cut each piece at the point and at the mode, so that every part lies on one side of both.
+    cuts = np.empty((4, len(owner)))
+    cuts[0], cuts[3] = lower[owner, piece], upper[owner, piece]
+    cuts[1], cuts[2] = np.minimum(at, mode)[owner], np.maximum(at, mode)[owner]
+    cuts[1:3] = np.minimum(np.maximum(cuts[1:3], cuts[0]), cuts[3])
+    part, piece = np.nonzero(cuts[:-1] < cuts[1:])
+    start, end, owner = cuts[part, piece], cuts[part + 1, piece], owner[piece]
+    totals = np.full(2 * count, -np.inf)
+    with np.errstate(all="ignore"):
+        masses = _log_masses(law, mode[owner], start, end)
+        np.logaddexp.at(totals, owner + count * (end > at[owner]), masses)
+        odds: Floats = totals[:count] - totals[count:]
+    return odds
+
+
+def _log_masses(law: Bell, mode: Floats, start: Floats, end: Floats) -> Floats:
+    tails = law.log_tail(np.array([start, end]), mode)
+    drop = np.abs(tails[0] - tails[1])
+    masses: Floats = np.maximum(tails[0], tails[1]) + np.log(-np.expm1(-drop))
+    narrow = drop < _NARROW
+    if narrow.any():
+        width = (end - start)[narrow, None]
+        nodes = start[narrow, None] + width * (1 + _NODES) / 2
+        terms = law.log_density(nodes, mode[narrow, None]) + np.log(width) + np.log(_WEIGHTS)
+        masses[narrow] = np.logaddexp.reduce(terms, axis=1)
+    masses[np.isnan(masses)] = -np.inf  # Both ends are too far out even for logs.
+    return masses
+
+
+def as_alternative(name: str) -> str:
+    """'two-sided', 'greater' or 'less'; 'twosided' is accepted too."""
+    name = "two-sided" if name == "twosided" else name
+    if name not in ALTERNATIVES:
+        raise InputError(f"There is no alternative {name!r}. {suggestion(name, ALTERNATIVES)}")
+    return name
+
+
+def log_p_value(odds: Floats, alternative: str) -> Floats:
+    """The natural log of a p-value, from `log_odds`. Neither tail is one minus the other."""
+    alternative = as_alternative(alternative)
+    with np.errstate(invalid="ignore"):
+        if alternative == "two-sided":
+            return np.minimum(math.log(2) - np.logaddexp(0, np.abs(odds)), 0)
+        return 0 - np.logaddexp(0, odds if alternative == "greater" else -odds)
