@@ -1,60 +1,50 @@
 """From the fitting rows to a frozen model. Nothing here ever sees a calibration row."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from pivotry.columns import Columns
 from pivotry.conformal.folds import shuffled_units
-from pivotry.conformal.models import params
+from pivotry.conformal.models import params, threads
 from pivotry.conformal.models.choice import ModelChoice
+from pivotry.conformal.models.classification import class_model
 from pivotry.conformal.models.encoder import Encoder
-from pivotry.conformal.models.encoding import INDICATORS, Encoded, encode
+from pivotry.conformal.models.encoding import Encoded, encode
 from pivotry.conformal.models.fitted import FittedBand, FittedClassifier, FittedPoint
-from pivotry.conformal.models.learners import learn
-from pivotry.conformal.models.parts import Linear, Stack, beside, constant, mapped
-from pivotry.conformal.models.sample import Sample, centre_and_spread, cross_fit, held_out
+from pivotry.conformal.models.parts import chained, linear
+from pivotry.conformal.models.regression import band_model, point_model
+from pivotry.conformal.models.sample import FOLDS, Sample, Tick, centre_and_spread
+from pivotry.conformal.models.spread import NEGLIGIBLE
 from pivotry.errors import InputError
 from pivotry.types import Floats, Ints, Progress, no_progress
 
+MOST_CLASSES = 1000
+_LINEAR_INDICATORS = 200
 
-def fit_encoder(rows: Columns, features: Sequence[str]) -> Encoder:
+
+def fit_encoder(rows: Columns, features: Sequence[str], categories: Sequence[str] = ()) -> Encoder:
     """An encoder that needs no target."""
-    return encode(rows, features).encoder
-
-
-def _name(choice: ModelChoice) -> str:
-    return "boosting" if choice.name == "auto" else choice.name
+    return encode(rows, features, categories).encoder
 
 
 def fit_point(
-    rows: Columns, features: Sequence[str], target: Floats, choice: ModelChoice
-) -> FittedPoint:
-    centre, spread = centre_and_spread(target)
-    encoded, sample = _prepare(rows, features, ((target - centre) / spread)[:, None], None, choice)
-    with _fitting(choice):
-        model = learn(_name(choice), choice.params, sample)
-    return FittedPoint(encoded.encoder, mapped(model, np.array([[spread]]), centre), _name(choice))
-
-
-def fit_classifier(
     rows: Columns,
     features: Sequence[str],
-    classes: Ints,
-    class_count: int,
+    target: Floats,
     choice: ModelChoice,
-    progress: Progress = no_progress,
     clusters: Ints | None = None,
-) -> FittedClassifier:
-    encoded, sample = _prepare(rows, features, np.eye(class_count)[classes], clusters, choice)
-    with _fitting(choice):
-        model = learn(_name(choice), choice.params, sample)
-    return FittedClassifier(encoded.encoder, model, f"{_name(choice)}. {encoded.description}")
+) -> FittedPoint:
+    """A prediction alone. `auto` tunes on one fold here, since CV+ calls this for each of its own."""
+    standard, centre, spread = _standardised(target, choice)
+    encoded, sample = _prepare(rows, features, standard, clusters, choice)
+    with _fitting(choice, False, no_progress, choice.name != "linear") as tick:
+        model, what = point_model(replace(sample, most_folds=1), -centre / spread, choice, tick)
+    model = chained(model, linear([[spread]], centre))
+    return FittedPoint(encoded.encoder, model, f"{what}.\n{encoded.description}")
 
 
 def fit_band(
@@ -66,27 +56,53 @@ def fit_band(
     level: float,
     progress: Progress = no_progress,
 ) -> FittedBand:
-    centre, spread = centre_and_spread(target)
-    standard = ((target - centre) / spread)[:, None]
+    """A prediction, with the band and the scale that the chosen score needs."""
+    standard, centre, spread = _standardised(target, choice)
     encoded, sample = _prepare(rows, features, standard, clusters, choice)
-    learner = functools.partial(learn, _name(choice), choice.params)
-    steps, low, high = itertools.count(1), 0.0, 0.0
-    with _fitting(choice):
-        point, scale = learner(sample), constant(1, np.ones(1))
-        if choice.score != "absolute":
-            _, predicted = cross_fit(learner, sample, lambda: progress(next(steps), 5))
-            held = held_out(sample)
-            errors = held.target - predicted
-            sizes = np.abs(errors) + 0.1 * np.abs(errors).mean() + 1e-9
-            misses = replace(held, matrix=beside(held.matrix, predicted), target=sizes)
-            scale = learn("boosting", {"loss": "gamma", "max_depth": 3, "max_iter": 40}, misses)
-            if choice.score == "quantile":
-                scaled = errors / scale.predict(misses.matrix)
-                low, high = np.quantile(scaled, [(1 - level) / 2, (1 + level) / 2])
-    weights = spread * np.array([[1, 1, 1, 0], [0, low, high, 1]])
-    model = Stack(sample.width, (point, scale), Linear(weights, centre * np.array([1.0, 1, 1, 0])))
-    description = f"{_name(choice)}. {encoded.description}"
-    return FittedBand(encoded.encoder, model, description, 1e-9 * spread, -np.inf, np.inf)
+    plain_least_squares = (choice.name, choice.score) == ("linear", "absolute")
+    with _fitting(choice, False, progress, not plain_least_squares) as tick:
+        model, what = band_model(sample, -centre / spread, choice, float(level), tick)
+    model = chained(model, linear(spread * np.eye(4), [centre, centre, centre, 0]))
+    bounds = _evident_bounds(target) if choice.name == "auto" else (-np.inf, np.inf)
+    floor = max(NEGLIGIBLE * spread, float(np.finfo(np.float64).tiny))
+    return FittedBand(encoded.encoder, model, f"{what}.\n{encoded.description}", floor, *bounds)
+
+
+def fit_classifier(
+    rows: Columns,
+    features: Sequence[str],
+    classes: Ints,
+    class_count: int,
+    choice: ModelChoice,
+    progress: Progress = no_progress,
+    clusters: Ints | None = None,
+) -> FittedClassifier:
+    """Probabilities of the classes 0 … class_count − 1, of which some may not occur."""
+    if class_count > MOST_CLASSES:
+        raise InputError(
+            f"The target has {class_count:,} classes, and a fitted model takes up to "
+            f"{MOST_CLASSES:,}. If it is a number, leave out --classify."
+        )
+    encoded, sample = _prepare(rows, features, np.eye(class_count)[classes], clusters, choice)
+    with _fitting(choice, True, progress, True) as tick:
+        model, what = class_model(sample, choice, tick)
+    return FittedClassifier(encoded.encoder, model, f"{what}.\n{encoded.description}")
+
+
+def _standardised(target: Floats, choice: ModelChoice) -> tuple[Floats, float, float]:
+    if not len(target):
+        return target[:, None], 0.0, 1.0
+    centre, spread = centre_and_spread(target)
+    if {"gamma", "poisson"} & {choice.params.get("loss"), choice.params.get("criterion")}:
+        centre = 0.0  # These losses need the target's sign.
+    return (target / 2 - centre / 2)[:, None] / spread * 2, centre, spread
+
+
+def _evident_bounds(target: Floats) -> tuple[float, float]:
+    """An extreme at which rows pile up is a bound, and so is zero if no row is below it."""
+    low, high, pile = float(target.min()), float(target.max()), max(3, len(target) / 200)
+    least = low if (target == low).sum() >= pile else 0.0 if low >= 0 else -np.inf
+    return least, high if (target == high).sum() >= pile else np.inf
 
 
 def _prepare(
@@ -100,21 +116,19 @@ def _prepare(
         raise InputError("No rows are left to fit a model on.")
     units = shuffled_units(len(rows), clusters, choice.seed)
     if choice.name == "linear":
-        encoded = encode(rows, features, choice.categories, 200)
+        encoded = encode(rows, features, choice.categories, _LINEAR_INDICATORS)
     else:
-        encoded = encode(rows, features, choice.categories, INDICATORS, (target, units))
+        encoded = encode(rows, features, choice.categories, outcome=(target, units))
     return encoded, Sample(encoded.matrix, target, units, choice.seed)
 
 
-@functools.cache
-def _thread_pools() -> Any:
-    import sklearn.ensemble  # noqa: F401
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
 @contextlib.contextmanager
-def _fitting(choice: ModelChoice) -> Iterator[None]:
-    with _thread_pools().limit(limits=1), params.blamed(choice.params):
-        yield
+def _fitting(
+    choice: ModelChoice, classify: bool, progress: Progress, with_scikit_learn: bool
+) -> Iterator[Tick]:
+    params.check_names(choice.name, choice.params, classify)
+    steps, total = itertools.count(1), (3 if classify else 2) * FOLDS + 3
+    progress(0, total)
+    with threads.single(with_scikit_learn), params.blamed(choice.params):
+        yield lambda: progress(next(steps), total)
+    progress(total, total)

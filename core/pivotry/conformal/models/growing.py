@@ -32,12 +32,16 @@ class Ranks:
     @classmethod
     def of(cls, matrix: Floats, bins: int) -> "Ranks":
         edges = np.full((matrix.shape[1], bins), np.inf)
-        codes = np.empty(matrix.shape, np.float32, order="F")
         for index, column in enumerate(matrix.T):
             found = _edges(column, bins)
             edges[index, : len(found)] = found
-            codes[:, index] = np.searchsorted(found, column)
-        return cls(edges, codes)
+        return cls(edges, cls(edges, None).apply(matrix))
+
+    def apply(self, matrix: Floats) -> Any:
+        codes = np.empty(matrix.shape, np.float32, order="F")
+        for index, edges in enumerate(self.edges):
+            codes[:, index] = np.searchsorted(edges[edges < np.inf], matrix[:, index])
+        return codes
 
 
 def _edges(column: Floats, bins: int) -> Floats:
@@ -100,20 +104,25 @@ def verified(model: Model, matrix: Floats, estimator: Any, inputs: Any) -> Model
     return model
 
 
-def labels_or_values(sample: Sample) -> Any:
+def outcome(sample: Sample) -> Any:
     target = sample.target
     return target.argmax(axis=1) if target.shape[1] > 1 else coarse(target[:, 0])
 
 
-def boosted(sample: Sample, **params: Any) -> Model:
-    """Gradient boosting, for a number or for classes that all occur."""
+def boosted(sample: Sample, watched: Sample | None = None, **params: Any) -> Model:
+    """Gradient boosting, for a number or for classes that all occur.
+
+    It stops when the `watched` rows no longer gain.
+    """
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     classes = sample.target.shape[1]
     family = HistGradientBoostingClassifier if classes > 1 else HistGradientBoostingRegressor
     ranks = Ranks.of(sample.matrix, 255)
-    estimator = family(random_state=sample.random_state, **{"early_stopping": False, **params})
-    estimator.fit(ranks.codes, labels_or_values(sample))
+    params = {"early_stopping": watched is not None, **params}
+    watch = {"X_val": ranks.apply(watched.matrix), "y_val": outcome(watched)} if watched else {}
+    estimator = family(random_state=sample.random_state, **params)
+    estimator.fit(ranks.codes, outcome(sample), **watch)
     layers = tuple(
         _frozen(map(_boosted_nodes, series), ranks)
         for series in zip(*estimator._predictors, strict=True)
@@ -143,7 +152,7 @@ def forest(sample: Sample, **params: Any) -> Model:
     family = RandomForestClassifier if sample.target.shape[1] > 1 else RandomForestRegressor
     ranks = Ranks.of(sample.matrix, 4096)
     estimator = family(random_state=sample.random_state, **params)
-    estimator.fit(ranks.codes, labels_or_values(sample))
+    estimator.fit(ranks.codes, outcome(sample))
     trees = [member.tree_ for member in estimator.estimators_]
     model = frozen_forest(trees, [tree.value[:, 0] for tree in trees], ranks)
     return verified(model, sample.matrix, estimator, ranks.codes)

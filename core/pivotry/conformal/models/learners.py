@@ -1,13 +1,15 @@
 """The named models, with defaults that suit the size of the table."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from pivotry.conformal.models import growing
 from pivotry.conformal.models.neighbours import Neighbours
-from pivotry.conformal.models.parts import Linear, Model, constant, mapped
+from pivotry.conformal.models.params import settings
+from pivotry.conformal.models.parts import Linear, Model, chained, constant, linear
 from pivotry.conformal.models.sample import Sample
 from pivotry.errors import InputError, suggestion
 
@@ -23,10 +25,14 @@ def learn(name: str, params: Mapping[str, Any], sample: Sample) -> Model:
         return constant(sample.width, sample.target[0].copy())
     present = sample.target.any(axis=0)
     if not present.all():
-        fewer = Sample(sample.matrix, sample.target[:, present], sample.units, sample.seed)
-        return mapped(learn(name, params, fewer), np.eye(classes)[present])
+        fewer = replace(sample, target=sample.target[:, present])
+        return chained(learn(name, params, fewer), linear(np.eye(classes)[present]))
     learners = {"boosting": _boosting, "forest": _forest, "knn": _knn, "linear": _linear}
     return learners[name](sample, params)
+
+
+def described(name: str, params: Mapping[str, Any]) -> str:
+    return f"{name} ({settings(params)})" if params else name
 
 
 def _boosting(sample: Sample, params: Mapping[str, Any]) -> Model:
@@ -39,6 +45,8 @@ def _forest(sample: Sample, params: Mapping[str, Any]) -> Model:
     defaults: dict[str, Any] = {"min_samples_leaf": int(np.clip(len(sample) // 10, 1, 5))}
     if len(sample) > 20_000 and params.get("bootstrap", True):
         defaults["max_samples"] = 20_000
+    if sample.target.shape[1] > 10:
+        defaults["max_leaf_nodes"] = 40_000 // sample.target.shape[1]
     if sample.target.shape[1] == 1 and sample.width > 6:
         defaults["max_features"] = 0.5
     return growing.forest(sample, **{**defaults, **params})
@@ -71,7 +79,7 @@ def _logistic(sample: Sample, params: Mapping[str, Any]) -> Model:
     from sklearn.linear_model import LogisticRegression
 
     estimator = LogisticRegression(**{"max_iter": 300, **params})
-    estimator.fit(growing.coarse(sample.matrix), growing.labels_or_values(sample))
+    estimator.fit(growing.coarse(sample.matrix), growing.outcome(sample))
     logits = Linear(estimator.coef_.T.copy(), estimator.intercept_)
-    model = mapped(logits, np.eye(sample.target.shape[1])[-logits.outputs :], link="softmax")
+    model = chained(logits, linear(np.eye(sample.target.shape[1])[-logits.outputs :]), "softmax")
     return growing.verified(model, sample.matrix, estimator, sample.matrix)

@@ -3,11 +3,12 @@
 None uses BLAS, whose rounding depends on the threads and on the other rows in a batch.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pivotry.conformal.storage import stored
 from pivotry.types import Floats
@@ -54,9 +55,70 @@ class Linear:
 
     def predict(self, matrix: Floats) -> Floats:
         total = np.zeros((self.outputs, len(matrix)))
-        for column, output in np.argwhere(self.weights).tolist():
-            total[output] += self.weights[column, output] * matrix[:, column]
+        for column, weights in zip(matrix.T, self.weights, strict=True):
+            reached = slice(None) if weights.all() else np.flatnonzero(weights)
+            total[reached] += weights[reached, None] * column
         return total.T + self.intercept
+
+
+@stored("curves")
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """Each column through its own broken line, which is level beyond its outermost knots.
+
+    The lines lie end to end in `knots` and `heights`, and have these `sizes`.
+    """
+
+    sizes: tuple[int, ...]
+    knots: Floats
+    heights: Floats
+
+    def __post_init__(self) -> None:
+        require(self.knots.shape == self.heights.shape == (sum(self.sizes),))
+        require(min(self.sizes) > 0, self.knots, self.heights)
+
+    @classmethod
+    def of(cls, knots: Sequence[Floats], heights: Sequence[Floats]) -> "Curves":
+        return cls(tuple(map(len, knots)), np.concatenate(knots), np.concatenate(heights))
+
+    @property
+    def inputs(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def outputs(self) -> int:
+        return len(self.sizes)
+
+    def predict(self, matrix: Floats) -> Floats:
+        result, start = np.empty(matrix.shape, order="F"), 0
+        for index, size in enumerate(self.sizes):
+            line = slice(start, start + size)
+            result[:, index] = np.interp(matrix[:, index], self.knots[line], self.heights[line])
+            start += size
+        return result
+
+
+@stored("product")
+@dataclass(frozen=True)
+class Product:
+    """Every output of `model`, times the one output of `factor`."""
+
+    model: Model
+    factor: Model
+
+    def __post_init__(self) -> None:
+        require(self.factor.inputs == self.model.inputs and self.factor.outputs == 1)
+
+    @property
+    def inputs(self) -> int:
+        return self.model.inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.model.outputs
+
+    def predict(self, matrix: Floats) -> Floats:
+        return self.model.predict(matrix) * self.factor.predict(matrix)
 
 
 def _exp(values: Floats) -> Floats:
@@ -118,14 +180,18 @@ def constant(inputs: int, values: Floats) -> Linear:
     return Linear(np.zeros((inputs, len(values))), values)
 
 
-def mapped(model: Model, weights: Floats, shift: float = 0.0, link: str = "identity") -> Stack:
-    """link(shift + the model's outputs · weights)."""
-    head = Linear(weights, np.full(weights.shape[1], shift))
+def chained(model: Model, head: Model, link: str = "identity") -> Stack:
     return Stack(model.inputs, (model,), head, link)
 
 
-def averaged(models: list[Model], shares: Floats | None = None) -> Stack:
+def linear(weights: ArrayLike, shift: ArrayLike = 0.0) -> Linear:
+    matrix = np.array(weights, np.float64)
+    return Linear(matrix, np.full(matrix.shape[1], shift, np.float64))
+
+
+def averaged(models: Sequence[Model], shares: Floats | None = None) -> Stack:
     shares = np.full(len(models), 1 / len(models)) if shares is None else shares
     outputs = models[0].outputs
-    head = Linear(np.kron(shares[:, None], np.eye(outputs)), np.zeros(outputs))
-    return Stack(models[0].inputs, tuple(models), head)
+    kept = np.flatnonzero(shares)
+    head = linear(np.kron(shares[kept, None], np.eye(outputs)))
+    return Stack(models[0].inputs, tuple(models[index] for index in kept), head)

@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from pivotry.conformal.models.parts import Model
+from pivotry.conformal.models import threads
+from pivotry.conformal.models.parts import Model, averaged
 from pivotry.types import Floats, Ints
 
 FOLDS = 5
-_ENOUGH_RESIDUALS = 40_000
+_ENOUGH_RESIDUALS = 15_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,7 @@ class Sample:
     target: Floats
     units: Ints
     seed: int
+    most_folds: int = FOLDS
 
     def __len__(self) -> int:
         return len(self.target)
@@ -37,6 +39,10 @@ class Sample:
         matrix = self.matrix.T.take(rows, axis=1).T
         return replace(self, matrix=matrix, target=self.target[rows], units=self.units[rows])
 
+    def first_units(self, rows: int) -> Self:
+        """About this many rows, at random but in whole units where those are small."""
+        return self.take(np.sort(np.argsort(self.units, kind="stable")[:rows]))
+
     def folds(self) -> list[tuple[Ints, Ints]]:
         """Rows to fit on and rows to hold out. A large table needs only the first few folds."""
         fold = np.unique(self.units, return_inverse=True)[1] % FOLDS
@@ -45,26 +51,42 @@ class Sample:
         needed = np.searchsorted(np.bincount(fold).cumsum(), _ENOUGH_RESIDUALS) + 1
         return [
             (np.flatnonzero(fold != index), np.flatnonzero(fold == index))
-            for index in range(min(needed, fold.max() + 1))
+            for index in range(min(needed, fold.max() + 1, self.most_folds))
         ]
 
+    def held_out(self) -> Self:
+        return self.take(np.concatenate([held for _, held in self.folds()]))
 
-Learner = Callable[[Sample], Model]
+
+@dataclass(frozen=True, eq=False)
+class CrossFit:
+    """A model, and for each row of `held` a prediction that was made without that row."""
+
+    model: Model
+    held: Sample
+    predicted: Floats
+
+
+Learner = Callable[[Sample, Sample], Model]
+"""From the rows to fit on, and the held-out rows by which it may stop early."""
+
 Tick = Callable[[], None]
 
 
-def cross_fit(learner: Learner, sample: Sample, tick: Tick) -> tuple[list[Model], Floats]:
-    """A model for each fold, and their predictions of the rows of `held_out(sample)`."""
-    models, predictions = [], []
-    for fitting, held in sample.folds():
-        models.append(learner(sample.take(fitting)))
-        predictions.append(models[-1].predict(sample.take(held).matrix))
+def cross_fit(learner: Learner, sample: Sample, tick: Tick) -> CrossFit:
+    """The average of one model a fold."""
+
+    def fit(fold: tuple[Ints, Ints]) -> tuple[Model, Floats]:
+        held = sample.take(fold[1])
+        model = learner(sample.take(fold[0]), held)
+        return model, model.predict(held.matrix)
+
+    models, predicted = [], []
+    for model, part in threads.each(fit, sample.folds(), sample.matrix.size):
+        models.append(model)
+        predicted.append(part)
         tick()
-    return models, np.concatenate(predictions)
-
-
-def held_out(sample: Sample) -> Sample:
-    return sample.take(np.concatenate([held for _, held in sample.folds()]))
+    return CrossFit(averaged(models), sample.held_out(), np.concatenate(predicted))
 
 
 def centre_and_spread(values: Floats) -> tuple[float, float]:
