@@ -4,20 +4,31 @@ from pivotry.postsel.constraints import Bounds, QuasiAffine, stack
 from pivotry.postsel.inequalities import solve_quadratic, solve_sqrt
 from pivotry.postsel.inference import Inference, infer
 from pivotry.postsel.intervals import IntervalSet
+from pivotry.postsel.selection.event import Effect, Selection
+from pivotry.postsel.selection.lassos import lasso, sqrt_lasso
+from pivotry.postsel.selection.reading import regression
+from pivotry.postsel.selection.sequential import lar, stepwise
 from pivotry.postsel.spec import Spec, load_spec
 from pivotry.postsel.truncated import TruncatedNormal, TruncatedT
 
 __all__ = [
     "Bounds",
+    "Effect",
     "Inference",
     "IntervalSet",
     "QuasiAffine",
+    "Selection",
     "Spec",
     "TruncatedNormal",
     "TruncatedT",
     "infer",
+    "lar",
+    "lasso",
     "load_spec",
+    "regression",
     "solve_quadratic",
     "solve_sqrt",
+    "sqrt_lasso",
     "stack",
+    "stepwise",
 ]

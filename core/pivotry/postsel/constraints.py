@@ -13,7 +13,7 @@ from pivotry.levels import DEFAULT_LEVEL, Level, as_level
 from pivotry.postsel.gaussian import DUST, Gaussian, lengths, without
 from pivotry.postsel.intervals import IntervalSet
 from pivotry.postsel.inversion import confidence_limits
-from pivotry.postsel.keys import Parts, as_parts, check_pairs, merged
+from pivotry.postsel.keys import Parts, as_parts, check_pairs, merged, refusing_overflow
 from pivotry.postsel.residual import InsideResidual, column_basis, residual_of, with_one_residual
 from pivotry.postsel.slices import Slices
 from pivotry.postsel.tails import log_p_value
@@ -39,6 +39,7 @@ class QuasiAffine:
     by the truncated t (Tian, Loftus, Taylor 2018).
     """
 
+    @refusing_overflow()
     def __init__(
         self,
         A: ArrayLike,
@@ -89,6 +90,7 @@ class QuasiAffine:
 
     __contains__ = contains
 
+    @refusing_overflow()
     def conditional(self, C: ArrayLike, d: ArrayLike) -> "QuasiAffine":
         """The same set under the law given CZ = d. Tests then concern η·(conditional mean)."""
         parts = as_parts({"C": C, "d": d}, self.dimension)
@@ -127,6 +129,7 @@ class QuasiAffine:
         """r at the point z; zero if there is no residual."""
         return self.residual.length(z) if self.residual else 0.0
 
+    @refusing_overflow()
     def observation(self, y: ArrayLike) -> "Observation":
         """y, checked to lie in the set."""
         point = self._as("y", y)
@@ -157,6 +160,7 @@ class QuasiAffine:
         self._check_uncorrelated("eta", rows)
         return rows
 
+    @refusing_overflow()
     def slices(self, directions: Floats, seen: "Observation") -> Slices:
         """The slices through a checked observation, along checked directions."""
         sigma, df = self._noise(seen.length)

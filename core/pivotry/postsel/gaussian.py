@@ -7,7 +7,7 @@ import numpy as np
 
 from pivotry.errors import InputError
 from pivotry.postsel.keys import position
-from pivotry.types import Bools, Floats
+from pivotry.types import Floats
 
 # Relative tolerances: for what the user's numbers must satisfy, and for our own rounding error.
 TOLERANCE = 1e-6
@@ -105,8 +105,8 @@ def _decomposed(covariance: Floats) -> tuple[Floats, Floats, Floats]:
         return units, *_principal_axes(covariance / units / units[:, None], TOLERANCE / 100)
     except InputError:
         # Subtraction leaves dust where a variance should be zero, and dust is not a small unit.
-        is_dust: Bools = np.abs(covariance).max(axis=1) < DUST * largest / 100
-        if not covariance[is_dust].any():
+        is_dust = np.abs(covariance).max(axis=1) < DUST * largest / 100
+        if not np.any(covariance[is_dust]):
             raise
         return _decomposed(covariance * np.outer(~is_dust, ~is_dust))
 
@@ -124,4 +124,4 @@ def _principal_axes(correlation: Floats, tolerance: float) -> tuple[Floats, Floa
         )
     noise = max(4 * len(values) * np.finfo(float).eps * values[-1], -2 * values[0])
     kept = values > noise
-    return vectors[:, kept] * correlation.any(axis=1)[:, None], np.sqrt(values[kept])
+    return vectors[:, kept] * correlation.any(axis=1, keepdims=True), np.sqrt(values[kept])

@@ -56,7 +56,9 @@ def infer(
     with probability at least `level`. Nothing is adjusted for the number of directions.
     """
     level = as_level(level)
-    results = infer_quietly(constraints, eta, y, names, null, alternative, level, progress)
+    results = infer_quietly(
+        constraints, eta, y, names, null, alternative, level=level, progress=progress
+    )
     if touching := [result.name for result in results if result.on_face]:
         warn(
             f"'y' lies exactly on a face of the set along {listed(touching)}. That has probability "
@@ -71,8 +73,9 @@ def infer_quietly(
     eta: ArrayLike,
     y: ArrayLike,
     names: Sequence[str] | None,
-    null: float,
-    alternative: str,
+    null: float = 0.0,
+    alternative: str = "two-sided",
+    *,
     level: Fraction,
     progress: Progress,
 ) -> list[Inference]:

@@ -25,7 +25,7 @@ class IntervalSet:
             if joined and lower <= joined[-1][1]:
                 joined[-1] = (joined[-1][0], max(upper, joined[-1][1]))
             elif lower < upper:
-                joined.append((lower, upper))
+                joined.append((lower + 0.0, upper + 0.0))  # Adding zero turns −0 into 0.
         object.__setattr__(self, "pieces", tuple(joined))
 
     def __iter__(self) -> Iterator[tuple[float, float]]:

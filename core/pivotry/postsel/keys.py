@@ -1,6 +1,7 @@
 """The numeric keys of a spec: the shape of each, and how several specs' keys are merged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -87,6 +88,18 @@ def check_pairs(parts: Parts) -> None:
     for key, needed in ("u", "A"), ("b", "A"), ("C", "d"), ("d", "C"), ("rss", "df"), ("df", "rss"):
         if key in parts and needed not in parts:
             raise InputError(f"{key!r} is given without {needed!r}. Add it, or remove {key!r}.")
+
+
+@contextmanager
+def refusing_overflow() -> Iterator[None]:
+    """Entries that are each in range can still have a ratio or a product that is not."""
+    try:
+        with np.errstate(over="raise"):
+            yield
+    except FloatingPointError:
+        raise InputError(
+            "The numbers differ too much in size to be combined. Check their units."
+        ) from None
 
 
 def position(index: Sequence[int]) -> str:
