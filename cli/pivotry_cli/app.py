@@ -1,0 +1,113 @@
+"""The entry points. A command's module is imported only when that command is run or listed."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from pivotry_cli.exits import Exit
+from pivotry_cli.invocation import as_command
+
+_GROUP: dict[str, Any] = {
+    "no_args_is_help": True,
+    "rich_markup_mode": "markdown",
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+
+
+class _Commands(Mapping[str, Any]):
+    """A package's COMMANDS, each the function `command` in the module of that name."""
+
+    def __init__(self, package: str) -> None:
+        self._package = package
+        self._names: Sequence[str] = importlib.import_module(package).COMMANDS
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._names:
+            raise KeyError(name)
+        module = importlib.import_module(f"{self._package}.{name.replace('-', '_')}")
+        app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
+        app.command(name, no_args_is_help=True)(as_command(module.command))
+        return typer.main.get_command(app)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"pivotry {version('pivotry')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Put honest error bars on CSV and Parquet files.
+
+    Example: `pivotry conformal calibrate data.csv --target y -o y.cal`
+    """
+
+
+def _group(name: str) -> typer.Typer:
+    package = f"pivotry_cli.{name}"
+
+    class Group(TyperGroup):
+        def __init__(self, **settings: Any) -> None:
+            super().__init__(**{**settings, "commands": _Commands(package)})
+
+    about = importlib.import_module(package).__doc__
+    return typer.Typer(name=name, cls=Group, help=about, callback=_root, **_GROUP)
+
+
+def build(program: str = "pivotry") -> Any:
+    if program != "pivotry":
+        return typer.main.get_command(_group(program))
+    app = typer.Typer(callback=_root, **_GROUP)
+    for name in ("conformal", "postsel"):
+        app.add_typer(_group(name))
+    return typer.main.get_command(app)
+
+
+def main(arguments: Sequence[str], program: str = "pivotry") -> int:
+    """Run a command line and return its exit code."""
+    try:
+        build(program).main(arguments, prog_name=program)
+    except SystemExit as stop:
+        # Typer's own 1 is a pipe closed on its help. Ours, a failed check, is an Exit.
+        if stop.code == 1 and not isinstance(stop.code, Exit):
+            return Exit.CLOSED_PIPE
+        return int(stop.code or 0)
+    return Exit.DONE
+
+
+def _start(program: str) -> None:
+    # Unwinding, rather than dying, removes half-written files.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        sys.exit(int(main(sys.argv[1:], program)))
+    except KeyboardInterrupt:
+        sys.exit(int(Exit.INTERRUPTED))
+
+
+def pivotry() -> None:
+    _start("pivotry")
+
+
+def conformal() -> None:
+    _start("conformal")
+
+
+def postsel() -> None:
+    _start("postsel")

@@ -1,0 +1,110 @@
+"""Files in and out: pipes become files, and outputs appear whole or not at all."""
+
+import errno
+import os
+import secrets
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO
+
+from pivotry import InputError
+
+_STANDARD = Path("-")
+
+
+def display_name(path: Path) -> str:
+    return "standard input" if path == _STANDARD else str(path)
+
+
+@contextmanager
+def seekable(path: Path) -> Iterator[Path]:
+    """The path itself, or a private temporary copy if it is standard input or a pipe."""
+    if path != _STANDARD and (path.is_file() or path.is_dir()):
+        yield path
+        return
+    with (
+        nullcontext(sys.stdin.buffer) if path == _STANDARD else path.open("rb") as source,
+        tempfile.TemporaryDirectory(prefix="pivotry-") as folder,
+    ):
+        copy = Path(folder, "input")
+        with _blaming(copy), copy.open("wb") as file:
+            shutil.copyfileobj(source, file, 2**20)
+        yield copy
+
+
+def is_standard_output(path: Path | None) -> bool:
+    return path is None or str(path) in ("-", "/dev/stdout", "/dev/fd/1")
+
+
+def refuse_to_replace(output: Path | None, source: Path) -> None:
+    """For an output that holds nothing of its source, which would be lost."""
+    if output and output.is_file() and source.is_file() and output.samefile(source):
+        raise InputError(f"{output} is an input, and would be lost. Name another file to write.")
+
+
+@contextmanager
+def _blaming(path: Path | str, draft: Path | None = None) -> Iterator[None]:
+    """Name the user's file in errors that name none, or only its draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or str(error.filename) == str(draft)):
+            raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+        raise
+
+
+def _draft_beside(path: Path) -> Path:
+    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
+
+
+@contextmanager
+def atomic_file(path: Path | None) -> Iterator[IO[bytes]]:
+    """A file that takes its name only once the block has finished. None is standard output."""
+    if path is None or is_standard_output(path):
+        with _blaming("standard output"), open(1, "wb", closefd=False) as file:
+            yield file
+    elif (path.exists() and not path.is_file()) or str(path).startswith(("/dev/fd/", "/dev/std")):
+        with _blaming(path), path.open("ab") as file:
+            yield file
+    else:
+        with _replacing(path) as file:
+            yield file
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    final = path.resolve()
+    draft = _draft_beside(final)
+    if final.exists() and not os.access(final, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+    with _blaming(path, draft):
+        file = draft.open("xb")
+        try:
+            with file:
+                if final.exists():
+                    draft.chmod(stat.S_IMODE(final.stat().st_mode))
+                yield file
+            draft.replace(final)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """A new folder that takes its name only once the block has finished."""
+    final = path.resolve()
+    if final.exists() and (not final.is_dir() or any(final.iterdir())):
+        raise InputError(f"{path} already exists. Remove it, or name a new folder.")
+    draft = _draft_beside(final)
+    with _blaming(path, draft):
+        draft.mkdir()
+        try:
+            yield draft
+            draft.replace(final)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)

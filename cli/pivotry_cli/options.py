@@ -1,0 +1,39 @@
+"""Options that several commands share. `Reading` and `Output`, in tables/, are two more groups."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+TablePath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="TABLE",
+        help="CSV, TSV, gzip, Parquet, a folder of Parquet, or - for standard input.",
+    ),
+]
+Target = Annotated[str, typer.Option("--target", metavar="COL", help="The column to predict.")]
+Features = Annotated[
+    str | None,
+    typer.Option("--features", metavar="COLS", help="The columns to use. Default: all others."),
+]
+Ignore = Annotated[
+    str | None, typer.Option("--ignore", metavar="COLS", help="Columns to leave out.")
+]
+Level = Annotated[
+    str, typer.Option("--level", metavar="LEVEL", help="The coverage, as 0.9 or 90%.")
+]
+Seed = Annotated[
+    int, typer.Option("--seed", min=0, max=2**32 - 1, help="The seed of every random choice.")
+]
+DropMissing = Annotated[
+    bool, typer.Option("--drop-missing", help="Leave out rows that lack a needed value.")
+]
+Plot = Annotated[
+    Path | None, typer.Option("--plot", metavar="FILE", help="Draw a .png, .svg or .pdf picture.")
+]
+
+
+def split_list(text: str | None) -> list[str] | None:
+    """The items of a comma-separated option, or None if it was not given."""
+    return None if text is None else [item.strip() for item in text.split(",") if item.strip()]

@@ -1,0 +1,190 @@
+"""Batches of rows as CSV, JSON or Parquet bytes.
+
+`encode` does the work that needs no order, and may run in any thread; `write` then runs in order.
+"""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from typing import IO, Any, Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pivotry import InputError, arrow
+from pivotry.errors import listed
+
+_FORMULA = re.compile(r"[=@\t\r].*|[-+](?!(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$).+", re.DOTALL)
+_ROW_GROUP_BYTES = 2**23
+
+
+class Format(Protocol):
+    def encode(self, table: pa.Table) -> Any: ...
+    def write(self, file: IO[bytes], encoded: Any) -> None: ...
+    def finish(self, file: IO[bytes]) -> None: ...
+    def abandon(self) -> None: ...
+
+
+def defused(text: str) -> str:
+    """Text that a spreadsheet will show, not run."""
+    return f"'{text}" if _FORMULA.fullmatch(text) else text
+
+
+def _strict(value: Any) -> Any:
+    """A Python value that strict JSON can hold."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else value
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _python_values(column: pa.Array) -> list[Any]:
+    if pa.types.is_temporal(column.type) and not pa.types.is_interval(column.type):
+        column = column.cast(pa.string())
+    values: list[Any] = column.to_pylist()
+    return values if arrow.is_text(column.type) else [_strict(value) for value in values]
+
+
+def cells_as_text(column: pa.Array | pa.ChunkedArray, decimal: str | None = ".") -> pa.Array:
+    column = arrow.whole(column)
+    kind = column.type
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        text = (column.cast(pa.float32()) if pa.types.is_float16(kind) else column).cast(
+            pa.string()
+        )
+        return pc.replace_substring(text, ".", ",") if decimal == "," else text
+    if arrow.is_text(kind) or pa.types.is_primitive(kind):
+        return column.cast(pa.string())
+    if (
+        pa.types.is_list(kind)
+        and pa.types.is_dictionary(kind.value_type)
+        and not column.values.null_count
+    ):
+        return _label_lists(column)
+    values = _python_values(column)
+    write = _json if pa.types.is_nested(kind) else str
+    return arrow.from_texts([None if value is None else write(value) for value in values])
+
+
+def _label_lists(column: pa.ListArray) -> pa.Array:
+    """Lists of a few distinct labels as JSON, with each label encoded once."""
+    literals = arrow.from_texts(
+        [_json(label) for label in _python_values(column.values.dictionary)]
+    )
+    lists = pa.ListArray.from_arrays(column.offsets, literals.take(column.values.indices))
+    nothing, comma, left, right = arrow.from_texts(["", ", ", "[", "]"])
+    text = pc.binary_join_element_wise(left, pc.binary_join(lists, comma), right, nothing)
+    return pc.if_else(column.is_null(), arrow.text_scalar(None), text)
+
+
+@dataclass
+class Csv:
+    separator: str
+    decimal: str | None
+    _started: bool = False
+
+    def _lines(self, columns: list[pa.Array]) -> pa.Buffer:
+        nothing, separator, newline = arrow.from_texts(["", self.separator, "\n"])
+        *cells, last = map(self._quoted, columns)
+        last = pc.binary_join_element_wise(last, nothing, newline, null_handling="replace")
+        lines = pc.binary_join_element_wise(*cells, last, separator, null_handling="replace")
+        return arrow.text_bytes(lines)
+
+    def _quoted(self, cells: pa.Array) -> pa.Array:
+        special = f'{self.separator}"\r\n'
+        if not arrow.holds_any(cells, special):
+            return cells
+        nothing, quote = arrow.from_texts(["", '"'])
+        quoted = pc.binary_join_element_wise(
+            quote, pc.replace_substring(cells, '"', '""'), quote, nothing
+        )
+        return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), quoted, cells)
+
+    def encode(self, table: pa.Table) -> tuple[list[str], pa.Buffer]:
+        columns = [cells_as_text(column, self.decimal) for column in table.columns]
+        return table.column_names, self._lines(columns)
+
+    def write(self, file: IO[bytes], encoded: tuple[list[str], pa.Buffer]) -> None:
+        names, lines = encoded
+        if not self._started:
+            self._started = True
+            header = self._quoted(arrow.from_texts(names)).to_pylist()
+            file.write((self.separator.join(header) + "\n").encode())
+        file.write(lines)
+
+    def finish(self, file: IO[bytes]) -> None:
+        pass
+
+    def abandon(self) -> None:
+        pass
+
+
+@dataclass
+class Json:
+    _started: bool = False
+
+    def encode(self, table: pa.Table) -> bytes:
+        names = table.column_names
+        if len(set(names)) < len(names):
+            twice = sorted({name for name in names if names.count(name) > 1})
+            raise InputError(f"JSON cannot hold two columns named {listed(twice)}. Write CSV.")
+        columns = [_python_values(arrow.whole(column)) for column in table.columns]
+        records = (dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True))
+        return ",\n".join(map(_json, records)).encode()
+
+    def write(self, file: IO[bytes], encoded: bytes) -> None:
+        if encoded:
+            file.write((b",\n" if self._started else b"[\n") + encoded)
+            self._started = True
+
+    def finish(self, file: IO[bytes]) -> None:
+        file.write(b"\n]\n" if self._started else b"[]\n")
+
+    def abandon(self) -> None:
+        pass
+
+
+class Parquet:
+    def __init__(self) -> None:
+        self._writer: Any = None
+        self._waiting: list[pa.Table] = []
+
+    def encode(self, table: pa.Table) -> pa.Table:
+        for index, field in enumerate(table.schema):
+            if pa.types.is_list(field.type) and pa.types.is_dictionary(field.type.value_type):
+                plain = pa.list_(field.type.value_type.value_type)
+                table = table.set_column(index, field.name, table.column(index).cast(plain))
+        return table
+
+    def write(self, file: IO[bytes], encoded: pa.Table) -> None:
+        if self._writer is None:
+            import pyarrow.parquet as pq
+
+            # Measured numbers rarely repeat, and trying a dictionary on them doubles the time.
+            repeating = [f.name for f in encoded.schema if not pa.types.is_floating(f.type)]
+            self._writer = pq.ParquetWriter(file, encoded.schema, use_dictionary=repeating)
+        self._waiting.append(encoded)
+        if sum(table.get_total_buffer_size() for table in self._waiting) >= _ROW_GROUP_BYTES:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._waiting:
+            self._writer.write_table(pa.concat_tables(self._waiting))
+            self._waiting.clear()
+
+    def finish(self, file: IO[bytes]) -> None:
+        self._flush()
+        self._writer.close()
+
+    def abandon(self) -> None:
+        """Stop the writer from closing itself later, which would make half a file look whole."""
+        if self._writer is not None:
+            self._writer.is_open = False

@@ -1,0 +1,117 @@
+"""A Parquet file, or a folder of them with Hive partitions, as batches."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pivotry import InputError, arrow
+
+_CELLS_A_BATCH = 2**20
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def parts_of(folder: Path) -> list[Path]:
+    """A folder's data files. Names that start with _ or . are markers and drafts, by convention."""
+    parts = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and not any(name[0] in "_." for name in path.relative_to(folder).parts)
+    )
+    parts = [
+        path for path in parts if path.suffix.lower() in (".parquet", ".pq") or is_parquet(path)
+    ]
+    if not parts:
+        raise InputError(f"{folder}: the folder holds no Parquet files.")
+    return parts
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
+
+
+@contextmanager
+def _opened(path: Path, name: str) -> Iterator[pq.ParquetFile]:
+    try:
+        # Spark's year 9999 overflows in nanoseconds.
+        with pq.ParquetFile(
+            path, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**18
+        ) as file:
+            yield file
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"{name}: the Parquet file is cut short or damaged ({reason})") from error
+
+
+class ParquetSource:
+    """One file. Inside a `folder`, each KEY=VALUE on the way to it is one more column of text."""
+
+    def __init__(self, path: Path, name: str, folder: Path | None = None) -> None:
+        self._path, self._name = path, name
+        with _opened(path, name) as file:
+            self.stored_schema, self.rows_hint = file.schema_arrow, file.metadata.num_rows
+            stored = self.stored_schema.names
+        steps = path.relative_to(folder).parts[:-1] if folder else ()
+        pairs = [[unquote(text) for text in step.split("=", 1)] for step in steps if "=" in step]
+        self._partition = {
+            key: None if value == _HIVE_NULL else value for key, value in pairs if key not in stored
+        }
+        keys = [pa.field(key, pa.string()) for key in self._partition]
+        self.schema = pa.schema([*self.stored_schema, *keys], self.stored_schema.metadata)
+
+    def batches(self, indices: Sequence[int]) -> Iterator[pa.Table]:
+        names = self.schema.names
+        wanted = {names[index] for index in indices}
+        read = [index for index, name in enumerate(names) if name in wanted]
+        stored = [names[index] for index in read if names[index] not in self._partition]
+        rows = min(max(_CELLS_A_BATCH // max(len(read), 1), 2**11), 2**17)
+        with _opened(self._path, self._name) as file:
+            columns = None if len(stored) == len(self.stored_schema) else stored
+            for batch in file.iter_batches(rows, columns=columns, use_threads=False):
+                batch.validate(full=True)
+                table = pa.table(batch)
+                for key, value in self._partition.items():
+                    table = table.append_column(
+                        key, pa.repeat(arrow.text_scalar(value), len(batch))
+                    )
+                whole = columns is None
+                yield table.select(indices if whole else [names[index] for index in indices])
+
+
+class FolderSource:
+    """Every file of a folder, under one schema. A column that a file lacks is empty there."""
+
+    def __init__(self, folder: Path) -> None:
+        self._parts = [ParquetSource(path, str(path), folder) for path in parts_of(folder)]
+        self.rows_hint = sum(part.rows_hint for part in self._parts)
+        self._folder = folder
+        with self._agreeing():
+            schemas = [part.schema for part in self._parts]
+            merged = pa.unify_schemas(schemas, promote_options="permissive")
+        self.schema = pa.schema([field.with_nullable(True) for field in merged])
+
+    @contextmanager
+    def _agreeing(self) -> Iterator[None]:
+        try:
+            yield
+        except pa.ArrowException as error:
+            raise InputError(
+                f"{self._folder}: the files disagree about a column. {error}"
+            ) from error
+
+    def batches(self, indices: Sequence[int]) -> Iterator[pa.Table]:
+        schema = pa.schema([self.schema.field(index) for index in indices])
+        for part in self._parts:
+            own = [index for index, name in enumerate(part.schema.names) if name in schema.names]
+            for batch in part.batches(own or [0]):
+                present = set(batch.column_names)
+                columns = [
+                    batch[name] if name in present else pa.nulls(len(batch))
+                    for name in schema.names
+                ]
+                with self._agreeing():
+                    yield pa.Table.from_arrays(columns, schema.names).cast(schema)
