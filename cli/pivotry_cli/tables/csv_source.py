@@ -104,7 +104,7 @@ class CsvSource:
             reader = pyarrow.csv.open_csv(
                 stream,
                 pyarrow.csv.ReadOptions(column_names=names, block_size=block, use_threads=False),
-                pyarrow.csv.ParseOptions(self.layout.separator, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=self.layout.separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
             )
             with reader:
