@@ -10,7 +10,7 @@ import numpy as np
 
 from pivotry.conformal.models.additive import additive
 from pivotry.conformal.models.growing import boosted
-from pivotry.conformal.models.parts import Stack, averaged, beside, linear
+from pivotry.conformal.models.parts import Linear, Stack, averaged, beside, chained, linear
 from pivotry.conformal.models.sample import CrossFit, Sample, Tick, cross_fit
 from pivotry.conformal.models.warp import Warp
 from pivotry.types import Floats
@@ -51,7 +51,12 @@ def blended(sample: Sample, warps: Sequence[Warp], boosting: dict[str, Any], tic
 
 def _boosting(sample: Sample, start: CrossFit, params: dict[str, Any], tick: Tick) -> CrossFit:
     def boost(sample: Sample) -> CrossFit:
-        return cross_fit(lambda rows, held: boosted(rows, held, **params), sample, tick)
+        learner = functools.partial(boosted, **params)
+        if not sample.indicators:
+            return cross_fit(learner, sample, tick)
+        ranking = _ranking(sample)
+        fit = cross_fit(learner, replace(sample, matrix=ranking.predict(sample.matrix)), tick)
+        return CrossFit(chained(ranking, fit.model), sample.held_out(), fit.predicted)
 
     if len(sample) < max(_FEWEST_TO_BOOST_RESIDUALS, 100 * sample.width):
         return boost(sample)
@@ -61,6 +66,19 @@ def _boosting(sample: Sample, start: CrossFit, params: dict[str, Any], tick: Tic
     rest = boost(replace(sample, matrix=beside(sample.matrix, first), target=sample.target - first))
     model = Stack(sample.width, (start.model, rest.model), linear([[1], [1]]))
     return CrossFit(model, start.held, rest.predicted + rest.held.matrix[:, -1:])
+
+
+def _ranking(sample: Sample) -> Linear:
+    """Turn each feature's indicators into one column of mean targets, which trees split faster."""
+    marked = {column for group in sample.indicators for column in group}
+    plain = [column for column in range(sample.width) if column not in marked]
+    weights = np.zeros((sample.width, len(plain) + len(sample.indicators)))
+    weights[plain, range(len(plain))] = 1
+    centred = sample.target[:, 0] - sample.target.mean()
+    for index, group in enumerate(sample.indicators, len(plain)):
+        marks = sample.matrix[:, group.start : group.stop]
+        weights[group, index] = (centred @ marks / (marks.sum(axis=0) + 10)).round(6)
+    return linear(weights)
 
 
 def _shares(errors: Floats) -> Floats:
@@ -75,7 +93,7 @@ def _shares(errors: Floats) -> Floats:
 
 @functools.cache
 def share_grid(members: int) -> Floats:
-    """Every way to share out twentieths. Coarse weights are as good, and rounding cannot move them."""
+    """Every way to share out twentieths. Finer weights are no better, and rounding moves them."""
     grid = np.array(list(itertools.product(range(_STEPS + 1), repeat=members)))
     return np.asarray(grid[grid.sum(axis=1) == _STEPS] / _STEPS)
 
@@ -87,11 +105,12 @@ def described(shares: dict[str, float]) -> str:
 
 def for_centre(rows: int) -> dict[str, Any]:
     return {
-        "learning_rate": 0.1 if rows < 5000 else 0.15,
-        "max_features": 0.5,
-        "max_iter": 300 if rows < 10_000 else 150 if rows < 100_000 else 400,
+        "learning_rate": 0.06 if rows < 2000 else 0.1 if rows < 10_000 else 0.15,
+        "max_features": 0.3 if rows < 2000 else 0.5,
+        "max_iter": 300 if rows < 10_000 else 220 if rows < 100_000 else 400,
         "max_leaf_nodes": int(np.clip(rows**0.5 / 3, 6, 48 if rows < 100_000 else 96)),
-        "min_samples_leaf": int(np.clip(rows // 20, 3, 10)),
+        "min_samples_leaf": 5 if rows < 2000 else 10,
+        "n_iter_no_change": 15 if rows < 2000 else 10,
     }
 
 

@@ -48,7 +48,10 @@ class ModelChoice:
             if kind == "text":
                 categories.append(name)
             elif kind == "number":
-                rows.numbers(name)
+                try:
+                    rows.numbers(name)
+                except InputError as error:
+                    raise InputError(f"{error} Or leave the column out with --ignore.") from None
         return replace(self, categories=tuple(categories))
 
 

@@ -25,6 +25,7 @@ class Encoded:
 
     encoder: Encoder
     matrix: Floats
+    indicators: tuple[range, ...]
     description: str
 
 
@@ -57,7 +58,12 @@ def encode(
     for category, unleaked in means:
         matrix[:, start : start + category.width] = unleaked
         start += category.width
-    return Encoded(encoder, matrix, description)
+    marks = []
+    for each in used:
+        if isinstance(each, Category) and each.width > 1:
+            marks.append(range(start, start + min(len(each.labels), indicators)))
+        start += each.width
+    return Encoded(encoder, matrix, tuple(marks), description)
 
 
 def _describe(used: Sequence[str], left_out: dict[str, list[str]]) -> str:
@@ -122,14 +128,18 @@ def _target_means(
     size = len(category.labels) + 1
     positions = category.positions(rows) % size
     target = target[:, np.argsort(-target.std(axis=0), kind="stable")[:INDICATORS]]
-    centred = target - target.mean(axis=0)
 
     def means(included: Ints) -> Floats:
-        sums = [np.bincount(positions[included], column, size) for column in centred[included].T]
+        if not len(included):
+            return np.zeros((size, target.shape[1]))
+        values = target[included]
+        if target.shape[1] == 1:
+            values = values.clip(*np.quantile(values, [0.002, 0.998]))
+        sums = [np.bincount(positions[included], y - y.mean(), size) for y in values.T]
         counts = np.bincount(positions[included], minlength=size)
         return np.column_stack(sums) / (counts[:, None] + _PRIOR_ROWS)
 
-    unleaked, fold = np.empty_like(centred), units // FOLDS % (2 * FOLDS)
+    unleaked, fold = np.empty_like(target), units % (2 * FOLDS)
     for index in np.unique(fold):
         unleaked[fold == index] = means(np.flatnonzero(fold != index))[positions[fold == index]]
     return Category(category.name, category.labels, means(np.arange(len(rows)))), unleaked

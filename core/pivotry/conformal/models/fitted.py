@@ -59,7 +59,8 @@ class FittedClassifier(_Fitted):
 class FittedBand(_Fitted):
     """The model gives the prediction, the two ends of the band, and the scale.
 
-    The first three are kept between `least` and `most`, and the scale at `floor` or above.
+    The scale is at least `floor`. An end that is beyond `least` or `most`, or within `floor` of
+    one, is put on it, and the prediction is kept inside the band.
     """
 
     floor: float
@@ -72,6 +73,7 @@ class FittedBand(_Fitted):
 
     def band(self, rows: Columns) -> Band:
         outputs = self._outputs(rows).T
-        prediction, first, second = outputs[:3].clip(self.least, self.most)
+        ends = np.where(outputs[:3] < self.least + self.floor, self.least, outputs[:3])
+        prediction, first, second = np.where(ends > self.most - self.floor, self.most, ends)
         lower, upper = np.minimum(first, second), np.maximum(first, second)
-        return Band(lower, upper, np.maximum(outputs[3], self.floor), prediction)
+        return Band(lower, upper, np.maximum(outputs[3], self.floor), prediction.clip(lower, upper))

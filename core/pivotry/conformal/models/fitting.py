@@ -38,7 +38,7 @@ def fit_point(
     choice: ModelChoice,
     clusters: Ints | None = None,
 ) -> FittedPoint:
-    """A prediction alone. `auto` tunes on one fold here, since CV+ calls this for each of its own."""
+    """A prediction alone. `auto` boosts on one fold here, as CV+ calls this for each of its own."""
     standard, centre, spread = _standardised(target, choice)
     encoded, sample = _prepare(rows, features, standard, clusters, choice)
     with _fitting(choice, False, no_progress, choice.name != "linear") as tick:
@@ -93,7 +93,7 @@ def _standardised(target: Floats, choice: ModelChoice) -> tuple[Floats, float, f
     if not len(target):
         return target[:, None], 0.0, 1.0
     centre, spread = centre_and_spread(target)
-    if {"gamma", "poisson"} & {choice.params.get("loss"), choice.params.get("criterion")}:
+    if any(value in ("gamma", "poisson") for value in choice.params.values()):
         centre = 0.0  # These losses need the target's sign.
     return (target / 2 - centre / 2)[:, None] / spread * 2, centre, spread
 
@@ -119,7 +119,7 @@ def _prepare(
         encoded = encode(rows, features, choice.categories, _LINEAR_INDICATORS)
     else:
         encoded = encode(rows, features, choice.categories, outcome=(target, units))
-    return encoded, Sample(encoded.matrix, target, units, choice.seed)
+    return encoded, Sample(encoded.matrix, target, units, choice.seed, encoded.indicators)
 
 
 @contextlib.contextmanager

@@ -10,11 +10,14 @@ from pivotry.conformal.models import growing
 from pivotry.conformal.models.neighbours import Neighbours
 from pivotry.conformal.models.params import settings
 from pivotry.conformal.models.parts import Linear, Model, chained, constant, linear
-from pivotry.conformal.models.sample import Sample
+from pivotry.conformal.models.sample import Sample, coarse
 from pivotry.errors import InputError, suggestion
 
-_POWERS = {"minkowski": 2, "euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
-_POWERS |= {"chebyshev": np.inf}
+_POWERS = {
+    **dict.fromkeys(("minkowski", "euclidean", "l2"), 2.0),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
+    "chebyshev": np.inf,
+}
 _COLLINEAR = 1e-11
 
 
@@ -79,7 +82,7 @@ def _logistic(sample: Sample, params: Mapping[str, Any]) -> Model:
     from sklearn.linear_model import LogisticRegression
 
     estimator = LogisticRegression(**{"max_iter": 300, **params})
-    estimator.fit(growing.coarse(sample.matrix), growing.outcome(sample))
+    estimator.fit(coarse(sample.matrix), growing.outcome(sample))
     logits = Linear(estimator.coef_.T.copy(), estimator.intercept_)
     model = chained(logits, linear(np.eye(sample.target.shape[1])[-logits.outputs :]), "softmax")
     return growing.verified(model, sample.matrix, estimator, sample.matrix)

@@ -192,6 +192,6 @@ def linear(weights: ArrayLike, shift: ArrayLike = 0.0) -> Linear:
 def averaged(models: Sequence[Model], shares: Floats | None = None) -> Stack:
     shares = np.full(len(models), 1 / len(models)) if shares is None else shares
     outputs = models[0].outputs
-    kept = np.flatnonzero(shares)
+    kept = np.flatnonzero(shares).tolist()
     head = linear(np.kron(shares[kept, None], np.eye(outputs)))
     return Stack(models[0].inputs, tuple(models[index] for index in kept), head)

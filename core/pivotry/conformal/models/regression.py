@@ -8,6 +8,7 @@ from pivotry.conformal.models import blend, spread
 from pivotry.conformal.models.choice import ModelChoice
 from pivotry.conformal.models.learners import described, learn
 from pivotry.conformal.models.parts import Model, Stack, chained, constant, linear
+from pivotry.conformal.models.quantiles import fit_quantiles
 from pivotry.conformal.models.sample import CrossFit, Sample, Tick, cross_fit
 from pivotry.conformal.models.warp import Warp, warps
 
@@ -85,11 +86,10 @@ def _scaled(centre: CrossFit, choice: ModelChoice, tick: Tick) -> Model:
 
 
 def _quantiles(centre: _Centre, level: float, tick: Tick) -> Model:
-    errors = spread.residuals(centre.fit)
-    layers = centre.fit.model, spread.fit_quantiles(errors, level, tick)
-    band = Stack(centre.fit.model.inputs, layers, linear([[1, 1, 1], [0, 1, 0], [0, 0, 1]]))
+    band = fit_quantiles(centre.fit, centre.warp.undo if centre.warp else np.asarray, level, tick)
     if centre.warp is not None:  # Quantiles, unlike means, pass through an increasing map.
         band = chained(band, centre.warp.inverse(3))
     # The scale follows the width, so that other levels stretch each band in proportion.
-    padding = 0.2 * np.abs(spread.residuals(centre.plain()).target).mean()
+    sizes = np.abs(spread.residuals(centre.plain()).target)
+    padding = 0.2 * np.minimum(sizes, np.quantile(sizes, 0.95)).mean()
     return chained(band, linear([[1, 0, 0, 0], [0, 1, 0, -1], [0, 0, 1, 1]], [0, 0, 0, padding]))

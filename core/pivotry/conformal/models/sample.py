@@ -22,6 +22,7 @@ class Sample:
     target: Floats
     units: Ints
     seed: int
+    indicators: tuple[range, ...] = ()  # The columns that mark the labels of each text feature.
     most_folds: int = FOLDS
 
     def __len__(self) -> int:
@@ -40,7 +41,9 @@ class Sample:
         return replace(self, matrix=matrix, target=self.target[rows], units=self.units[rows])
 
     def first_units(self, rows: int) -> Self:
-        """About this many rows, at random but in whole units where those are small."""
+        """At most this many rows, taken unit by unit."""
+        if rows >= len(self):
+            return self
         return self.take(np.sort(np.argsort(self.units, kind="stable")[:rows]))
 
     def folds(self) -> list[tuple[Ints, Ints]]:

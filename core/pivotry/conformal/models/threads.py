@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,8 @@ _CELLS_WORTH_THREADS = 100_000  # Below this, scikit-learn mostly holds the GIL.
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _lock = threading.Lock()
-_blas_limits: list[Any] = []
+_blas_limits = contextlib.ExitStack()
+_fits_running = 0
 
 
 @functools.cache
@@ -27,19 +29,19 @@ def _pools(with_scikit_learn: bool) -> Any:
 @contextlib.contextmanager
 def single(with_scikit_learn: bool = True) -> Iterator[None]:
     """Hold OpenMP to one thread in this thread, and BLAS in the process until the last fit ends."""
+    global _fits_running
     with _lock:
         pools = _pools(with_scikit_learn)
-        _blas_limits.append(pools.select(user_api="blas").limit(limits=1))
-        _blas_limits[-1].running = True
-        mine = _blas_limits[-1]
+        _blas_limits.enter_context(pools.select(user_api="blas").limit(limits=1))
+        _fits_running += 1
     try:
         with pools.select(user_api="openmp").limit(limits=1):
             yield
     finally:
         with _lock:
-            mine.running = False
-            while _blas_limits and not _blas_limits[-1].running:
-                _blas_limits.pop().restore_original_limits()
+            _fits_running -= 1
+            if not _fits_running:
+                _blas_limits.close()
 
 
 def each(work: Callable[[_Item], _Result], items: Sequence[_Item], cells: int) -> Iterator[_Result]:
@@ -47,13 +49,12 @@ def each(work: Callable[[_Item], _Result], items: Sequence[_Item], cells: int) -
     if cells < _CELLS_WORTH_THREADS or len(items) == 1:
         yield from map(work, items)
         return
-    from joblib import cpu_count
 
     def alone(item: _Item) -> _Result:
         with single():
             return work(item)
 
-    pool = ThreadPoolExecutor(cpu_count())
+    pool = ThreadPoolExecutor(os.cpu_count())
     try:
         yield from pool.map(alone, items)
     finally:
