@@ -1,0 +1,62 @@
+import json
+import math
+from typing import Annotated
+
+import typer
+
+from pivotry import postsel
+from pivotry.errors import counted
+from pivotry.levels import as_level, percent
+from pivotry.postsel.tails import as_alternative
+from pivotry_cli import console
+from pivotry_cli.options import Level
+from pivotry_cli.postsel.reports import law_used, numbers_of
+from pivotry_cli.postsel.spec_options import Alternative, SpecOptions
+from pivotry_cli.tables import Output
+
+_NUMBERS = "estimate std_error statistic df p_value log10_p ci_lower ci_upper"
+
+
+def command(
+    inputs: SpecOptions,
+    output: Output,
+    null: Annotated[float, typer.Option(metavar="VALUE", help="The value of η·μ to test.")] = 0.0,
+    alternative: Alternative = "two-sided",
+    level: Level = "0.9",
+) -> None:
+    """Give exact p-values and intervals for data that were selected by a stated rule.
+
+    Example: `postsel pivot sample_data/reported_effect.json --alternative greater`
+
+    The spec says that y was seen only because Ay + u ≤ r·b, where r is a residual's length. Each
+    direction η gets one row: a truncated t test of η·μ, or a truncated normal one with --sigma.
+    """
+    coverage, alternative = as_level(level), as_alternative(alternative)
+    inputs.protect(output.output)
+    spec = inputs.load("y", "eta")
+    assert spec.y is not None
+    assert spec.eta is not None
+    with inputs.blamed(), console.progress("Testing") as progress:
+        rows = postsel.infer(
+            *(spec.constraints, spec.eta, spec.y),
+            names=spec.names,
+            null=null,
+            alternative=alternative,
+            level=coverage,
+            progress=progress,
+        )
+    truncations = [_as_json(row.truncation) for row in rows]
+    names = [row.name for row in rows]
+    output.report({"name": names, **numbers_of(rows, _NUMBERS), "truncation": truncations})
+    console.summary(
+        f"{counted(len(rows), 'direction')} under {counted(len(spec.constraints.A), 'constraint')}"
+        f"; null {null:g}, {alternative}" + (f"; {law_used(rows[0].df)}." if rows else "."),
+        f"Given the selection, each p-value is exact and each interval covers at least "
+        f"{percent(coverage)}%, if y is Gaussian and was selected by this rule alone.",
+    )
+
+
+def _as_json(truncation: postsel.IntervalSet) -> str:
+    return json.dumps(
+        [[end if math.isfinite(end) else str(end) for end in piece] for piece in truncation]
+    )

@@ -1,0 +1,17 @@
+"""What the reports of exact tests share."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from pivotry.types import Floats
+
+
+def law_used(df: float) -> str:
+    return "truncated normal" if math.isinf(df) else f"truncated t with {df:,.0f} df"
+
+
+def numbers_of(rows: Sequence[object], fields: str) -> dict[str, Floats]:
+    """The named fields as columns, which keep their type when there are no rows."""
+    return {key: np.array([getattr(row, key) for row in rows], float) for key in fields.split()}

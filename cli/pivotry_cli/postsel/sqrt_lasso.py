@@ -1,0 +1,19 @@
+from functools import partial
+
+from pivotry import postsel
+from pivotry_cli.options import Seed
+from pivotry_cli.postsel.selecting import Lambda, SelectionOptions
+
+
+def command(options: SelectionOptions, lam: Lambda = None, seed: Seed = 0) -> None:
+    """Select and test with the square-root lasso, even with more columns than rows.
+
+    Example: `postsel sqrt-lasso sample_data/diabetes.csv --target target`
+
+    Minimises ‖y − Xβ‖/√n + λ‖β‖₁ on standardised columns, and needs no sigma. At the default λ,
+    pure noise selects nothing 9 times in 10.
+    """
+    options.run(
+        partial(postsel.sqrt_lasso, lam=lam, seed=seed),
+        model="the selected model holds the true one",
+    )

@@ -1,0 +1,15 @@
+from functools import partial
+
+from pivotry import postsel
+from pivotry_cli.postsel.selecting import SelectionOptions, Steps
+from pivotry_cli.postsel.spec_options import Sigma
+
+
+def command(options: SelectionOptions, steps: Steps = None, sigma: Sigma = None) -> None:
+    """Add variables by forward stepwise regression, and test each as it enters.
+
+    Example: `postsel stepwise sample_data/diabetes.csv --target target --steps 5`
+
+    Row k is variable k in the model of the first k, given the order and signs of entry so far.
+    """
+    options.run(partial(postsel.stepwise, steps=steps, sigma=sigma))

@@ -1,0 +1,116 @@
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+COMMANDS = ["lasso", "sqrt-lasso", "stepwise", "lar"]
+COLUMNS = "name,estimate,std_error,df,p_value,log10_p,ci_lower,ci_upper,naive_p_value"
+CONTRASTS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]) / 2
+
+
+def write(**columns):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    Path("t.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+
+
+def write_contrasts(first, unit=1):
+    write(
+        **dict(zip("abc", CONTRASTS, strict=True)), y=np.array([first, 0.5, 0]) @ CONTRASTS * unit
+    )
+
+
+def random_columns(rows=20):
+    a, b, c, noise = np.random.default_rng(0).normal(size=(4, rows))
+    return {"a": a, "b": b, "c": c, "y": 3 * a + noise}
+
+
+@pytest.mark.parametrize(
+    ("first", "lam", "unit", "log10_p", "interval"),
+    [
+        (3, 1, 1, math.log10(0.1186717), [-0.187335, 4.603797]),
+        (3, 1, 1e-6, math.log10(0.1186717), [-0.187335, 4.603797]),
+        (-4, 0.5, 1, math.log10(3.992461e-4), [-5.644838, -2.306907]),
+        (40, 19.5, 1, math.log10(1.365893e-17), [36.81267, 41.60380]),
+        (150, 0.5, 1, -4887.288, [148.3551, 151.6449]),
+        (2.001, 1, 1, None, [-2993.731, -49.27331]),
+    ],
+)
+def test_orthogonal_columns_give_the_known_answers(run, first, lam, unit, log10_p, interval):
+    write_contrasts(first, unit)
+    (row,) = run(f"postsel lasso t.csv --target y --sigma {unit} --lambda {lam * unit}").rows
+    assert (row["name"], row["df"]) == ("a", "inf")
+    ends = [float(row[end]) / unit for end in ("ci_lower", "ci_upper")]
+    assert ends == pytest.approx(interval, rel=3e-6)
+    assert log10_p is None or float(row["log10_p"]) == pytest.approx(log10_p, rel=1e-6)
+
+
+@pytest.mark.parametrize("lam", [2.5, 1.5])
+@pytest.mark.parametrize("spec", ["s.json", "s.npz"])
+def test_nothing_selected_is_an_empty_table(run, lam, spec):
+    write_contrasts(3)
+    result = run(f"postsel lasso t.csv --target y --sigma 1 --lambda {lam} --save-spec {spec}")
+    assert (result.code, result.out) == (0, COLUMNS + "\n")
+    assert "lambda is below 1.5." in result.err
+    assert run(f"postsel pivot {spec}").rows == []
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("spec", ["s.json", "s.npz"])
+def test_pivot_repeats_the_numbers_from_a_saved_spec(run, sample_data, command, spec):
+    first = run(
+        f"postsel {command} --target target --save-spec {spec}", sample_data / "diabetes.csv"
+    )
+    extra = {"stepwise": ",step", "lar": ",step,p_spacing,p_covtest"}.get(command, "")
+    assert first.out.startswith(COLUMNS + extra + "\n")
+    assert "(estimated)" in first.err
+    again = run(f"postsel pivot {spec}")
+    assert [row["name"] for row in again.rows] == [row["name"] for row in first.rows] != []
+    for column in "estimate", "std_error", "df", "log10_p", "ci_lower", "ci_upper":
+        assert again.numbers(column) == pytest.approx(first.numbers(column), rel=1e-9)
+
+
+def test_text_columns_become_indicators_and_stay_text_in_the_plot(run):
+    columns = random_columns()
+    write(**columns, **{"=$site$": ["NA", "ZA"] * 10}, id=[f"p{row}" for row in range(20)])
+    result = run("postsel stepwise t.csv --target Y --ignore id,c --plot p.svg")
+    assert {row["name"] for row in result.rows} == {"a", "b", "'=$site$=ZA"}
+    assert "=$site$=ZA" in Path("p.svg").read_text()
+
+
+def test_missing_cells_are_dropped_only_on_request(run):
+    columns = random_columns()
+    write(**{name: values[1:] for name, values in columns.items()})
+    expected = run("postsel lar t.csv --target y").out
+    write(**columns | {"b": ["", *columns["b"][1:]]})
+    assert "t.csv, column 'b', row 1" in run("postsel lar t.csv --target y").err
+    result = run("postsel lar t.csv --target y --drop-missing")
+    assert result.out == expected
+    assert "Dropped 1 row" in result.err
+
+
+@pytest.mark.parametrize(
+    ("rows", "more", "options", "message"),
+    [
+        (20, lambda t: {"k": [0.1] * 20, "s": ["x"] * 20}, "", "constant: 'k', 's'"),
+        (20, lambda t: {"y": [1] * 20}, "", "target 'y' is constant"),
+        (20, lambda t: {"minus": -t["a"]}, "--sigma 1", "'a', 'minus' are duplicates"),
+        (4, lambda t: {"c": -t["a"]}, "--sigma 1 --lambda 0.5", "'a', 'c' are duplicates"),
+        (20, lambda t: {"sum": t["a"] + t["c"] + 1}, "", "'a', 'c', 'sum' are collinear"),
+        (20, lambda t: {"id": [f"p{row}" for row in range(20)]}, "", "'id': 20 different texts"),
+        (20, lambda t: {"copy": 2 * t["y"]}, "", "fitted exactly by 'copy'"),
+        (4, lambda t: {}, "", "Give --sigma, or use sqrt-lasso"),
+        (2, lambda t: {}, "--sigma 1", "at least 3 rows"),
+        (0, lambda t: {}, "", "at least 3 rows"),
+        (20, lambda t: {}, "--ignore a,b,c", "no column to choose from"),
+        (20, lambda t: {}, "--lambda -1", "positive"),
+        (20, lambda t: {}, "--save-spec t.csv", "would be lost"),
+    ],
+)
+def test_bad_tables_exit_2_and_name_the_columns(run, rows, more, options, message):
+    columns = random_columns(rows)
+    write(**columns | more(columns))
+    result = run(f"postsel lasso t.csv --target y {options}")
+    assert (result.code, result.out) == (2, "")
+    assert message in result.err
+    assert "t.csv" in result.err
