@@ -1,4 +1,4 @@
-"""The compiled walk down a `Trees`."""
+"""The compiled walk down a `Trees`. Rows descend in blocks, with no branch to be guessed."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,39 +6,73 @@ from numpy.typing import NDArray
 from pivotry.compiled import compiled
 from pivotry.types import Floats
 
-_BLOCK = 128
+_BLOCK = 256
+_MOST_NODES_TO_SWEEP = 300
+
+_Indices = NDArray[np.uint32]
 
 
 @compiled
 def add_leaves(
     by_column: Floats,
-    roots: NDArray[np.uint32],
-    left: NDArray[np.uint32],
-    columns: NDArray[np.uint32],
+    roots: _Indices,
+    left: _Indices,
+    columns: _Indices,
     thresholds: Floats,
-    leaf_rows: NDArray[np.uint32],
+    leaf_rows: _Indices,
     values: Floats,
     total: Floats,
 ) -> None:
-    """A block of rows descends each tree in step, so no load waits and no branch is guessed."""
-    block = np.zeros((len(by_column), _BLOCK))
-    nodes = np.empty(_BLOCK, np.uint32)
+    block, nodes = np.zeros((len(by_column), _BLOCK)), np.empty(_BLOCK, np.uint32)
+    small = len(left) <= _MOST_NODES_TO_SWEEP * len(roots)
     for start in range(0, len(total), _BLOCK):
-        size = min(_BLOCK, len(total) - start)
+        sums = total[start : start + _BLOCK]
         for column in range(len(by_column)):
-            for row in range(size):
+            for row in range(len(sums)):
                 block[column, row] = by_column[column, start + row]
         for root in roots:
-            for row in range(size):
+            for row in range(_BLOCK):
                 nodes[row] = root
-            for first in range(0, size, 16):
-                moved = True
-                while moved:
-                    moved = False
-                    for row in range(first, min(first + 16, size)):
-                        node = nodes[row]
-                        nodes[row] = left[node] + (block[columns[node], row] > thresholds[node])
-                        moved |= nodes[row] != node
+            if small:
+                _sweep(block, nodes, left, columns, thresholds)
+            else:
+                _descend(block, nodes, left, columns, thresholds)
             for output in range(values.shape[1]):
-                for row in range(size):
-                    total[start + row, output] += values[leaf_rows[nodes[row]], output]
+                for row in range(len(sums)):
+                    sums[row, output] += values[leaf_rows[nodes[row]], output]
+
+
+@compiled
+def _sweep(
+    block: Floats, nodes: _Indices, left: _Indices, columns: _Indices, thresholds: Floats
+) -> None:
+    """Try every split on every row. That is more work, but in vector instructions."""
+    node = last = np.int64(nodes[0])
+    while node <= last:
+        here, child, column, threshold = (
+            np.uint32(node),
+            left[node],
+            columns[node],
+            thresholds[node],
+        )
+        if child != here:
+            last = max(last, np.int64(child) + 1)
+            for row in range(_BLOCK):
+                onward = np.uint32(child + (block[column, row] > threshold))
+                nodes[row] = onward if nodes[row] == here else nodes[row]
+        node += 1
+
+
+@compiled
+def _descend(
+    block: Floats, nodes: _Indices, left: _Indices, columns: _Indices, thresholds: Floats
+) -> None:
+    """Sixteen rows step down together, so that no load waits for the one before."""
+    for first in range(0, _BLOCK, 16):
+        moved = True
+        while moved:
+            moved = False
+            for row in range(first, first + 16):
+                node = nodes[row]
+                nodes[row] = left[node] + (block[columns[node], row] > thresholds[node])
+                moved |= nodes[row] != node
