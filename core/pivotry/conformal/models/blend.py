@@ -10,7 +10,7 @@ import numpy as np
 
 from pivotry.conformal.models.additive import additive
 from pivotry.conformal.models.growing import boosted
-from pivotry.conformal.models.parts import Linear, Stack, averaged, beside, chained, linear
+from pivotry.conformal.models.parts import Linear, Model, Stack, averaged, beside, chained, linear
 from pivotry.conformal.models.sample import CrossFit, Sample, Tick, cross_fit
 from pivotry.conformal.models.warp import Warp
 from pivotry.types import Floats
@@ -39,8 +39,10 @@ def blended(sample: Sample, warps: Sequence[Warp], boosting: dict[str, Any], tic
     sample = replace(sample, target=targets[:, [best]])
     members = {"linear": additive(sample, bent=False)[0], "additive": curved[best]}
     tick()
-    if len(sample) >= _FEWEST_TO_BOOST:
-        members["boosting"] = _boosting(sample, curved[best], boosting, tick)
+    if len(sample) >= max(_FEWEST_TO_BOOST_RESIDUALS, 100 * sample.width):
+        members["boosted additive"] = _boosting_from(curved[best].model, sample, boosting, tick)
+    elif len(sample) >= _FEWEST_TO_BOOST:
+        members["boosting"] = _boosting(sample, boosting, tick)
     held = members["linear"].held
     predicted = beside(*(member.predicted for member in members.values()))
     shares = _shares(predicted - held.target)
@@ -49,23 +51,25 @@ def blended(sample: Sample, warps: Sequence[Warp], boosting: dict[str, Any], tic
     return Blend(fit, warps[best], dict(zip(members, shares.tolist(), strict=True)))
 
 
-def _boosting(sample: Sample, start: CrossFit, params: dict[str, Any], tick: Tick) -> CrossFit:
-    def boost(sample: Sample) -> CrossFit:
-        learner = functools.partial(boosted, **params)
-        if not sample.indicators:
-            return cross_fit(learner, sample, tick)
-        ranking = _ranking(sample)
-        fit = cross_fit(learner, replace(sample, matrix=ranking.predict(sample.matrix)), tick)
-        return CrossFit(chained(ranking, fit.model), sample.held_out(), fit.predicted)
+def _boosting(sample: Sample, params: dict[str, Any], tick: Tick) -> CrossFit:
+    learner = functools.partial(boosted, **params)
+    if not sample.indicators:
+        return cross_fit(learner, sample, tick)
+    ranking = _ranking(sample)
+    fit = cross_fit(learner, replace(sample, matrix=ranking.predict(sample.matrix)), tick)
+    return CrossFit(chained(ranking, fit.model), sample.held_out(), fit.predicted)
 
-    if len(sample) < max(_FEWEST_TO_BOOST_RESIDUALS, 100 * sample.width):
-        return boost(sample)
-    # Trees draw a slope as a staircase. On a large table the additive model barely overfits, so
-    # they can start from it without spoiling the held-out residuals.
-    first = start.model.predict(sample.matrix)
-    rest = boost(replace(sample, matrix=beside(sample.matrix, first), target=sample.target - first))
-    model = Stack(sample.width, (start.model, rest.model), linear([[1], [1]]))
-    return CrossFit(model, start.held, rest.predicted + rest.held.matrix[:, -1:])
+
+def _boosting_from(start: Model, sample: Sample, params: dict[str, Any], tick: Tick) -> CrossFit:
+    """Trees draw a slope as a staircase, so they do better to start from an additive model.
+
+    Only on a large table does that overfit too little to spoil the held-out residuals.
+    """
+    first = start.predict(sample.matrix)
+    errors = replace(sample, matrix=beside(sample.matrix, first), target=sample.target - first)
+    rest = _boosting(errors, params, tick)
+    model = Stack(sample.width, (start, rest.model), linear([[1], [1]]))
+    return CrossFit(model, sample.held_out(), rest.predicted + rest.held.matrix[:, -1:])
 
 
 def _ranking(sample: Sample) -> Linear:

@@ -17,7 +17,7 @@ from pivotry.conformal.models.encoding import Encoded, encode
 from pivotry.conformal.models.fitted import FittedBand, FittedClassifier, FittedPoint
 from pivotry.conformal.models.parts import chained, linear
 from pivotry.conformal.models.regression import band_model, point_model
-from pivotry.conformal.models.sample import FOLDS, Sample, Tick, centre_and_spread
+from pivotry.conformal.models.sample import Sample, Tick, centre_and_spread
 from pivotry.conformal.models.spread import NEGLIGIBLE
 from pivotry.errors import InputError
 from pivotry.types import Floats, Ints, Progress, no_progress
@@ -41,7 +41,7 @@ def fit_point(
     """A prediction alone. `auto` boosts on one fold here, as CV+ calls this for each of its own."""
     standard, centre, spread = _standardised(target, choice)
     encoded, sample = _prepare(rows, features, standard, clusters, choice)
-    with _fitting(choice, False, no_progress, choice.name != "linear") as tick:
+    with _fitting(choice, no_progress, 1, choice.name != "linear") as tick:
         model, what = point_model(replace(sample, most_folds=1), -centre / spread, choice, tick)
     model = chained(model, linear([[spread]], centre))
     return FittedPoint(encoded.encoder, model, f"{what}.\n{encoded.description}")
@@ -60,7 +60,7 @@ def fit_band(
     standard, centre, spread = _standardised(target, choice)
     encoded, sample = _prepare(rows, features, standard, clusters, choice)
     plain_least_squares = (choice.name, choice.score) == ("linear", "absolute")
-    with _fitting(choice, False, progress, not plain_least_squares) as tick:
+    with _fitting(choice, progress, 2 * len(sample.folds()) + 3, not plain_least_squares) as tick:
         model, what = band_model(sample, -centre / spread, choice, float(level), tick)
     model = chained(model, linear(spread * np.eye(4), [centre, centre, centre, 0]))
     bounds = _evident_bounds(target) if choice.name == "auto" else (-np.inf, np.inf)
@@ -78,18 +78,20 @@ def fit_classifier(
     clusters: Ints | None = None,
 ) -> FittedClassifier:
     """Probabilities of the classes 0 … class_count − 1, of which some may not occur."""
+    params.check_names(choice.name, choice.params, classify=True)
     if class_count > MOST_CLASSES:
         raise InputError(
             f"The target has {class_count:,} classes, and a fitted model takes up to "
             f"{MOST_CLASSES:,}. If it is a number, leave out --classify."
         )
     encoded, sample = _prepare(rows, features, np.eye(class_count)[classes], clusters, choice)
-    with _fitting(choice, True, progress, True) as tick:
+    with _fitting(choice, progress, 3 * len(sample.folds()) + 1, True) as tick:
         model, what = class_model(sample, choice, tick)
     return FittedClassifier(encoded.encoder, model, f"{what}.\n{encoded.description}")
 
 
 def _standardised(target: Floats, choice: ModelChoice) -> tuple[Floats, float, float]:
+    params.check_names(choice.name, choice.params, classify=False)
     if not len(target):
         return target[:, None], 0.0, 1.0
     centre, spread = centre_and_spread(target)
@@ -124,11 +126,10 @@ def _prepare(
 
 @contextlib.contextmanager
 def _fitting(
-    choice: ModelChoice, classify: bool, progress: Progress, with_scikit_learn: bool
+    choice: ModelChoice, progress: Progress, total: int, with_scikit_learn: bool
 ) -> Iterator[Tick]:
-    params.check_names(choice.name, choice.params, classify)
-    steps, total = itertools.count(1), (3 if classify else 2) * FOLDS + 3
+    steps = itertools.count(1)
     progress(0, total)
     with threads.single(with_scikit_learn), params.blamed(choice.params):
-        yield lambda: progress(next(steps), total)
+        yield lambda: progress(min(next(steps), total - 1), total)
     progress(total, total)
