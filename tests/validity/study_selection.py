@@ -14,6 +14,7 @@ SETTINGS = [
     ("lasso", "σ known, default λ, p > n", (20, 40), WEAK, partial(postsel.lasso, sigma=1)),
     ("lasso", "3 df, fixed λ", (14, 10), WEAK, partial(postsel.lasso, lam=0.3)),
     ("lasso", "3 df, default λ", (14, 10), WEAK, postsel.lasso),
+    ("lasso", "1 df, default λ, one strong effect", (32, 30), STRONG, postsel.lasso),
     ("sqrt-lasso", "default λ, p > n", (30, 60), STRONG, postsel.sqrt_lasso),
     ("sqrt-lasso", "8 rows, fixed λ", (8, 5), STRONG, partial(postsel.sqrt_lasso, lam=0.2)),
     ("stepwise", "σ known, p > n", (20, 40), WEAK, partial(postsel.stepwise, steps=3, sigma=1)),

@@ -121,9 +121,10 @@ def _directions_in(table: Columns, dimension: int) -> tuple[Floats, Sequence[str
         raise table.error("the first line must name the columns, as z1,z2,z3 does.")
     is_named = table.has("name")
     columns = table.features(None, ignore=["name"] if is_named else [])
+    coordinates = [f"z{number}" for number in range(1, len(columns) + 1)]
+    columns = coordinates if all(map(table.has, coordinates)) else columns
     values = np.column_stack([_filled(table, name) for name in columns])
-    coordinates = [f"z{number}" for number in range(1, dimension + 1)]
-    by_row, by_column = len(columns) == dimension, len(table) == dimension
+    by_row, by_column = len(columns) == dimension and len(table) > 0, len(table) == dimension
     if by_row and is_named:
         labels = table.labels("name")
         return values, [(*labels.values, "")[code] for code in labels.codes]

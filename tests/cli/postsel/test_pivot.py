@@ -44,6 +44,7 @@ def test_sigma_gives_the_normal_law_and_json_stays_strict(run, sample_data):
         ("--eta 1,0,0 --eta 1,-1,0", "", ["eta1", "eta2"]),
         ("--eta eta.csv", "a,b,c\n1,0,0\n1,-1,0\n", ["eta1", "eta2"]),
         ("--eta eta.csv", "Name;a;b;c\n=first;1;0;0\nlead;1;-1;0\n", ["'=first", "lead"]),
+        ("--eta eta.csv", "z3,z2,z1\n0,0,1\n0,-1,1\n", ["eta1", "eta2"]),
         ("--eta eta.csv", "first,lead\n1,1\n0,-1\n0,0\n", ["first", "lead"]),
     ],
 )

@@ -61,7 +61,7 @@ def lar_history(X, y, steps):
     return history
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("sigma", [None, 1.0])
 @pytest.mark.parametrize("method", ["lasso", "default lasso", "stepwise", "lar"])
 def test_the_truncation_is_where_selecting_again_gives_the_same(method, sigma, seed):
@@ -180,6 +180,18 @@ def test_an_exact_tie_gets_no_p_value_instead_of_zero(procedure):
     with pytest.warns(PivotryWarning, match="tie decided the selection of 'x2', 'x3'"):
         selection = procedure(CONTRASTS, CONTRASTS @ [5, 0.3, -0.3], sigma=1)
     assert [math.isnan(effect.p_value) for effect in selection] == [False, True, True]
+
+
+def test_categories_that_look_alike_get_a_warning():
+    with pytest.warns(PivotryWarning, match="'Yes', 'yes' look alike"):
+        regression({"smoker": ["Yes", "no", "yes", "no"] * 2}, range(8))
+
+
+def test_a_long_walk_keeps_every_row_that_binds():
+    selection = stepwise(*problem(9, rows=80, columns=60), steps=40)
+    spec = selection.spec()
+    p_values = [row.p_value for row in infer(spec.constraints, spec.eta, spec.y)]
+    assert p_values == pytest.approx([effect.p_value for effect in selection])
 
 
 def test_data_frames_text_and_dates_become_columns():

@@ -27,6 +27,11 @@ class Rows(NamedTuple):
     slack: Floats
     b: Floats
 
+    @classmethod
+    def joined(cls, blocks: Iterable["Rows"], width: int) -> "Rows":
+        nothing = cls(np.empty((0, width)), np.empty(0), np.empty(0))
+        return cls(*map(np.concatenate, zip(nothing, *blocks, strict=True)))
+
 
 @dataclass(frozen=True, eq=False)
 class Event:
@@ -43,8 +48,7 @@ class Event:
     blocks: Callable[[], Iterable[Rows]]
 
     def constraints(self, blocks: Iterable[Rows]) -> QuasiAffine:
-        nothing = Rows(np.empty((0, len(self.z))), np.empty(0), np.empty(0))
-        A, slack, b = map(np.concatenate, zip(nothing, *blocks, strict=True))
+        A, slack, b = Rows.joined(blocks, len(self.z))
         return QuasiAffine(A, self.noise.length * b - A @ self.z - slack, b, **self.noise.keys)
 
 

@@ -1,5 +1,6 @@
 """From arrays, data frames and tables to a `Design`."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pivotry.errors import InputError, counted
+from pivotry.errors import InputError, counted, listed, warn
 from pivotry.postsel.selection.design import Design
 from pivotry.types import Floats, Progress, no_progress
 
@@ -97,7 +98,8 @@ def _from_table(
 
 
 def _check_categories(table: "Columns", name: str) -> None:
-    count = len(table.labels(name).values)
+    values = table.labels(name).values
+    count = len(values)
     if count > min(MOST_CATEGORIES, max(2, len(table) / 2)):
         raise table.error(
             f"{count:,} different texts in {counted(len(table), 'row')} look like ids, not "
@@ -105,6 +107,9 @@ def _check_categories(table: "Columns", name: str) -> None:
             "Leave it out with --ignore.",
             name,
         )
+    keys = [unicodedata.normalize("NFKC", value).casefold().rstrip(".") for value in values]
+    if alike := [value for value, key in zip(values, keys, strict=True) if keys.count(key) > 1]:
+        warn(f"In column {name!r}, {listed(alike)} look alike, but count as different categories.")
 
 
 def _indicators(table: "Columns", name: str) -> dict[str, NDArray[Any]]:

@@ -89,7 +89,7 @@ def _selection(
         eta = np.diag(1 / path.heights / design.scales[path.winners])
         names = design.named(path.winners)
         event = Event(path.z, eta, names, noise, lambda: path.blocks(signs_from))
-    effects = effects_of(event, path.blocks(signs_from, binding_only=True), level, progress)
+    effects = effects_of(event, [path.binding_rows(signs_from)], level, progress)
     numbered = tuple(replace(effect, step=step) for step, effect in enumerate(effects, 1))
     return Selection(numbered, level, noise.sigma, noise.df, event)
 

@@ -70,14 +70,21 @@ class Walk:
             else:
                 yield self._rows(-scores, step.scores, own, binding_only)
 
+    def binding_rows(self, signs_from: int) -> Rows:
+        """All that the walk's own tests need: a few rows a step, however many columns there are."""
+        rows = Rows.joined([], len(self.z))
+        for block in self.blocks(signs_from, binding_only=True):
+            rows = Rows.joined([rows, block], len(self.z))
+            if len(rows.A) > 4 * len(self.z):
+                kept = _nearest(rows.A.T, rows.slack)
+                rows = Rows(rows.A[kept], rows.slack[kept], rows.b[kept])
+        return rows
+
     def _rows(self, columns: Floats, slack: Floats, sizes: Floats, binding_only: bool) -> Rows:
         """Without rounding dust, which would turn an identity into a constraint."""
         columns[np.abs(columns) <= DUST * sizes] = 0
         slack = np.where(slack > self.dust * sizes, slack, 0)
-        kept = np.arange(len(slack))
-        if binding_only:  # Along each axis, only the nearest row on either side matters.
-            rates = columns * (1 / np.maximum(slack, 1e-200))
-            kept = np.union1d(rates.argmin(axis=1), rates.argmax(axis=1))
+        kept = _nearest(columns, slack) if binding_only else np.arange(len(slack))
         kept = kept[columns[:, kept].any(axis=0)]
         A = np.zeros((len(kept), len(self.z)))
         A[:, -len(columns) :] = columns[:, kept].T
@@ -107,6 +114,12 @@ def walk(design: Design, most_steps: int, weights_of: Weights) -> Walk:
         squares -= along**2
         squares[stale] = lengths(without(basis[: taken + 1].T, X[:, stale].T)) ** 2
         squares[squares < (COLLINEAR / 2) ** 2] = 0
+
+
+def _nearest(columns: Floats, slack: Floats) -> Ints:
+    """The constraints that are met first when z moves up or down along some axis."""
+    rates = columns * (1 / np.maximum(slack, 1e-200))
+    return np.union1d(rates.argmin(axis=1), rates.argmax(axis=1))
 
 
 def _contest(
