@@ -226,7 +226,7 @@ class QuasiAffine:
     def _condition(self, C: Floats, d: Floats) -> None:
         self._check_uncorrelated("C", C)
         self.C, self.d = np.vstack([self.C, C]), np.concatenate([self.d, d])
-        _check_solvable(self.C, self.d)
+        _check_solvable(self.C, self.d, (self.sigma or 1) * self.law.units.min())
         self.parts = self.parts | {"C": self.C, "d": self.d}
         self.law = self.law.given(C, d)
 
@@ -248,12 +248,13 @@ def stack(*sets: QuasiAffine) -> QuasiAffine:
     return QuasiAffine(**merged(with_one_residual([each.parts for each in sets])))
 
 
-def _check_solvable(C: Floats, d: Floats) -> None:
+def _check_solvable(C: Floats, d: Floats, spread: float) -> None:
+    """Rows that repeat others must agree. `spread` is the scale when d is all rounding error."""
     sizes = lengths(C)
     sizes[sizes == 0] = 1
     values = d / sizes
     clash = np.abs(without(column_basis(C / sizes[:, None]), values))
-    if clash.max(initial=0) > _MISS * np.abs(values).max(initial=0):
+    if clash.max(initial=0) > _MISS * np.abs(values).max(initial=0) + DUST / 100 * spread:
         raise InputError(
             f"No point has Cz = d: row {clash.argmax() + 1} of 'C' and 'd' contradicts the others."
         )

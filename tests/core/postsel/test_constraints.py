@@ -132,6 +132,10 @@ def test_conditioning_matches_the_formula():
         assert y + 1e-4 not in given
 
 
+def test_repeated_conditions_may_differ_by_rounding_error():
+    assert [1, -1] in QuasiAffine([-1, 0], C=[[1, 1], [3, 3]], d=[0, 2e-16])
+
+
 def test_whitening_and_colouring_are_inverse():
     rng = np.random.default_rng(0)
     root, C = rng.normal(size=(6, 4)), rng.normal(size=6)
