@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pivotry import arrow
-from pivotry.errors import InputError, counted, listed, suggestion, warn
+from pivotry.errors import InputError, counted, suggestion, warn
 from pivotry.labels import Labels, tidy
 from pivotry.notation import MISSING, NUMBER_LIKE, Notation
 from pivotry.types import Bools, Floats, Ints
@@ -27,18 +27,25 @@ def name_key(name: str) -> str:
     return tidy(name).casefold()
 
 
+def warn_dropped(count: int) -> None:
+    if count:
+        warn(f"Dropped {counted(count, 'row')} with a missing value.")
+
+
 @dataclass(frozen=True)
 class Columns:
     """Named columns, read as numbers, labels or dates on demand.
 
     Errors name the `source`, the column and the row, counting data rows from 1. `origin` is where
-    these rows stand in the source, from 0: the position of the first, or of each.
+    these rows stand in the source, from 0: the position of the first, or of each. Where the
+    source is one file of several, `rows_before` counts the rows of the earlier ones.
     """
 
     table: pa.Table
     source: str = ""
     notation: Notation = field(default_factory=Notation)
     origin: int | Ints = 0
+    rows_before: int = 0
 
     @classmethod
     def of(cls, data: Any) -> "Columns":
@@ -123,19 +130,22 @@ class Columns:
         table = self.table.take(arrow.from_numpy(indices))
         return replace(self, table=table, origin=self.positions[indices])
 
-    def complete(self, numbers: Iterable[str], labels: Iterable[str], drop: bool) -> Self:
-        """The rows with all of these cells. A missing one is an error, or with `drop` a warning."""
+    def without_missing(self, numbers: Iterable[str], labels: Iterable[str], drop: bool) -> Self:
+        """The rows with all of these cells. A missing one is an error, unless `drop`."""
         missing = {name: np.isnan(self.numbers(name)) for name in numbers}
         missing |= {name: self.labels(name).codes < 0 for name in labels}
-        gaps = {name: rows for name, rows in missing.items() if rows.any()}
-        if not gaps:
-            return self
-        if not drop:
-            name, rows = next(iter(gaps.items()))
-            self.refuse(rows, name, "the value is missing. Fill it in, or use --drop-missing.")
-        dropped = np.logical_or.reduce(list(gaps.values()))
-        warn(f"Dropped {counted(int(dropped.sum()), 'row')} with no value for {listed(gaps)}.")
-        return self.take(~dropped)
+        dropped = np.zeros(len(self), np.bool_)
+        for name, rows in missing.items():
+            if not drop:
+                self.refuse(rows, name, "the value is missing. Fill it in, or use --drop-missing.")
+            dropped |= rows
+        return self.take(~dropped) if dropped.any() else self
+
+    def complete(self, numbers: Iterable[str], labels: Iterable[str], drop: bool) -> Self:
+        """`without_missing`, with a warning that counts the rows dropped."""
+        kept = self.without_missing(numbers, labels, drop)
+        warn_dropped(len(self) - len(kept))
+        return kept
 
     def _cells(self, name: str) -> pa.Array:
         return arrow.whole(self.table.column(self.index(name)))
@@ -178,9 +188,15 @@ class Columns:
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise self.error(f"its {cells.type} values cannot be read as text.", name) from None
 
+    @cached_property
+    def _labelled(self) -> dict[str, Labels]:
+        return {}
+
     def labels(self, name: str) -> Labels:
         """A column as categories. Only an empty cell is missing: NA is Namibia."""
-        return Labels.from_text(self._text(name))
+        if name not in self._labelled:
+            self._labelled[name] = Labels.from_text(self._text(name))
+        return self._labelled[name]
 
     def dates(self, name: str) -> Floats:
         """Days since 1970 by the clock as written, with any time zone set aside; NaN where missing."""

@@ -1,3 +1,3 @@
 """Give any model's predictions intervals with guaranteed coverage."""
 
-COMMANDS = ("calibrate", "predict", "evaluate", "show")
+COMMANDS = ("calibrate", "predict", "evaluate", "check", "show", "outliers", "online")

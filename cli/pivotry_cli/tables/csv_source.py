@@ -85,7 +85,7 @@ class CsvSource:
         try:
             for batch in self._arrow_batches():
                 done += len(batch)
-                yield pa.table(batch.select(indices))
+                yield pa.Table.from_batches([batch.select(indices)])
         except (pa.ArrowInvalid, _IrregularError):
             rows = islice(self._records(), done, None)
             size = max(1, _CELLS_A_BATCH // len(self.schema))

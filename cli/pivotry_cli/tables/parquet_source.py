@@ -53,15 +53,15 @@ class ParquetSource:
     def __init__(self, path: Path, name: str, folder: Path | None = None) -> None:
         self._path, self._name = path, name
         with _opened(path, name) as file:
-            self.stored_schema, self.rows_hint = file.schema_arrow, file.metadata.num_rows
-            stored = self.stored_schema.names
+            own, self.rows_hint = file.schema_arrow, file.metadata.num_rows
+        stored, self.stored_columns = own.names, len(own)
         steps = path.relative_to(folder).parts[:-1] if folder else ()
         pairs = [[unquote(text) for text in step.split("=", 1)] for step in steps if "=" in step]
         self._partition = {
             key: None if value == _HIVE_NULL else value for key, value in pairs if key not in stored
         }
         keys = [pa.field(key, pa.string()) for key in self._partition]
-        self.schema = pa.schema([*self.stored_schema, *keys], self.stored_schema.metadata)
+        self.schema = pa.schema([*own, *keys], own.metadata)
 
     def batches(self, indices: Sequence[int]) -> Iterator[pa.Table]:
         names = self.schema.names
@@ -70,10 +70,10 @@ class ParquetSource:
         stored = [names[index] for index in read if names[index] not in self._partition]
         rows = min(max(_CELLS_A_BATCH // max(len(read), 1), 2**11), 2**17)
         with _opened(self._path, self._name) as file:
-            columns = None if len(stored) == len(self.stored_schema) else stored
+            columns = None if len(stored) == self.stored_columns else stored
             for batch in file.iter_batches(rows, columns=columns, use_threads=False):
                 batch.validate(full=True)
-                table = pa.table(batch)
+                table = pa.Table.from_batches([batch])
                 for key, value in self._partition.items():
                     table = table.append_column(
                         key, pa.repeat(arrow.text_scalar(value), len(batch))

@@ -4,7 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal, Protocol
 
@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import typer
 
-from pivotry import InputError
+from pivotry import InputError, arrow
 from pivotry.columns import Columns
 from pivotry.notation import Notation
 from pivotry.types import Progress, no_progress
@@ -36,6 +36,10 @@ class Table:
     source: Source
     notation: Notation
     separator: str = ","
+    rows_before: int = 0
+    """For one file of a folder: the rows of the files before it."""
+    stored_columns: int | None = None
+    """And the columns that it holds itself, ahead of those that its path gives."""
 
     @property
     def header(self) -> Columns:
@@ -48,38 +52,47 @@ class Table:
             return list(range(len(self.source.schema)))
         return sorted(set(map(self.header.index, only)))
 
+    def require(self, names: Iterable[str]) -> None:
+        self._indices(names)
+
     def batches(
         self, only: Iterable[str] | None = None, progress: Progress = no_progress
     ) -> Iterator[Columns]:
-        """The rows in order, with all columns or `only` some. An empty table gives one empty batch."""
+        """The rows in order, with all columns or `only` some. No rows give one empty batch."""
         indices, done = self._indices(only), 0
         for batch in self.source.batches(indices):
             if len(batch):
-                yield Columns(batch, self.name, self.notation, done)
+                yield Columns(batch, self.name, self.notation, done, self.rows_before)
                 done += len(batch)
                 progress(done, self.source.rows_hint)
         if not done:
             yield Columns(self.header.table.select(indices), self.name, self.notation)
 
-    def read(self, only: Iterable[str] | None = None) -> Columns:
-        """All rows at once, as data to learn from."""
-        kept, parts = self._indices(only), []
-        for batch in self.batches(None if isinstance(self.source, CsvSource) else only):
-            parts.append(
-                batch.table.select(kept) if isinstance(self.source, CsvSource) else batch.table
-            )
-        rows = Columns(pa.concat_tables(parts), self.name, self.notation)
-        if len(rows) > 2 and isinstance(self.source, CsvSource):
-            _refuse_totals(rows, [column[-1].as_py() for column in batch.table.columns])
-        return rows
+    def observations(
+        self, only: Iterable[str] | None = None, progress: Progress = no_progress
+    ) -> Iterator[Columns]:
+        """`batches` to learn from, in which a spreadsheet's last row of totals would do harm."""
+        if not isinstance(self.source, CsvSource):
+            yield from self.batches(only, progress)
+            return
+        indices = self._indices(only)
+        for batch in self.batches(None, progress):
+            yield replace(batch, table=batch.table.select(indices))
+        if len(batch) and any(_TOTAL.fullmatch(cells[-1].as_py()) for cells in batch.table.columns):
+            self._refuse_totals(indices)
 
-
-def _refuse_totals(rows: Columns, last_cells: list[str]) -> None:
-    if any(map(_TOTAL.fullmatch, last_cells)):
-        for name in rows.features(None, ignore=[]):
-            values, _ = rows.notation.parse(rows.table.column(rows.index(name)).combine_chunks())
+    def _refuse_totals(self, indices: list[int]) -> None:
+        table = pa.concat_tables(self.source.batches(indices))
+        for column in table.columns if len(table) > 2 else ():
+            values, _ = self.notation.parse(arrow.whole(column))
             if values[-1] and np.isclose(np.nansum(values[:-1]), values[-1], rtol=1e-3, atol=0):
-                raise rows.error("this is a row of totals. Delete it.", row=len(rows) - 1)
+                problem = "this is a row of totals. Delete it."
+                raise Columns(table, self.name).error(problem, row=len(table) - 1)
+
+    def read(self, only: Iterable[str] | None = None, progress: Progress = no_progress) -> Columns:
+        """All the observations at once."""
+        parts = [batch.table for batch in self.observations(only, progress)]
+        return Columns(pa.concat_tables(parts), self.name, self.notation)
 
 
 @dataclass(frozen=True)
@@ -101,9 +114,7 @@ class Reading:
         wanted = list(wanted)
         with seekable(path) as file:
             table = self._table(file, display_name(path), wanted)
-            header = table.header
-            for name in wanted:
-                header.index(name)
+            table.require(wanted)
             yield table
 
     def notation(self, found: str | None = ".") -> Notation:

@@ -14,6 +14,7 @@ import typer
 
 from pivotry import InputError, arrow
 from pivotry.columns import Columns, name_key
+from pivotry.types import Progress, no_progress
 from pivotry_cli.files import atomic_file, is_standard_output
 from pivotry_cli.tables import formats
 from pivotry_cli.tables.pipeline import map_ahead
@@ -64,15 +65,14 @@ class Output:
     def append(
         self,
         table: Table,
-        batches: Iterable[Columns],
         compute: Callable[[Columns], Cells],
-        kept: int | None = None,
+        progress: Progress = no_progress,
     ) -> None:
-        """Stream a table's rows, or their first `kept` columns, with new columns after them.
+        """Stream a table's rows with new columns after them.
 
         Batches are computed in several threads at once, and written in order.
         """
-        form = self._format(table)
+        form, kept = self._format(table), table.stored_columns
 
         def extended(rows: Columns) -> Any:
             added = _as_table(compute(rows), form)
@@ -85,7 +85,7 @@ class Output:
             columns = [*rows.table.columns[:kept], *added.columns]
             return form.encode(pa.Table.from_arrays(columns, schema=schema))
 
-        with closing(map_ahead(extended, batches)) as encoded:
+        with closing(map_ahead(extended, table.batches(None, progress))) as encoded:
             self._write(form, encoded)
 
     def _format(self, like: Table | None) -> formats.Format:

@@ -25,6 +25,7 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 _MAX_MANIFEST_BYTES = 256 * 2**20
 
 _Class = TypeVar("_Class", bound=type)
+_Content = TypeVar("_Content")
 _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 
@@ -39,7 +40,7 @@ def stored(name: str) -> Callable[[_Class], _Class]:
     return register
 
 
-def write(content: object, file: IO[bytes]) -> None:
+def pack(content: object) -> bytes:
     arrays: list[bytes] = []
     encoded = _encode(content, arrays)
     if sum(map(len, arrays)) > MAX_UNPACKED_BYTES - _MAX_MANIFEST_BYTES:
@@ -55,18 +56,21 @@ def write(content: object, file: IO[bytes]) -> None:
     }
     members = {"manifest.json": json.dumps(manifest, indent=1).encode()}
     members |= {f"{index}.npy": array for index, array in enumerate(arrays)}
-    buffer = io.BytesIO()  # zipfile writes other bytes when it cannot seek.
+    buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in members.items():
             # A bare ZipInfo has a fixed date, so that the same input gives the same bytes.
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
-    file.write(buffer.getbuffer())
+    return buffer.getvalue()
 
 
-def read(file: IO[bytes]) -> object:
+def read(file: IO[bytes], kind: type[_Content]) -> _Content:
     try:
         with zipfile.ZipFile(file) as archive:
-            return _read_archive(archive)
+            content = _read_archive(archive)
+        if not isinstance(content, kind):
+            raise TypeError(kind)
+        return content
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Damage can surface as nearly any error of zipfile, zlib or json.

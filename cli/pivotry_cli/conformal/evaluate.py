@@ -1,0 +1,44 @@
+"""`conformal evaluate`."""
+
+from typing import Annotated
+
+import typer
+
+from pivotry.conformal.evaluation import summarise
+from pivotry_cli import console
+from pivotry_cli.conformal.coverage_plot import CoveragePlot
+from pivotry_cli.conformal.shared import Labelled, Levels, load
+from pivotry_cli.files import refuse_to_replace
+from pivotry_cli.options import Plot
+from pivotry_cli.plotting import check_plot
+from pivotry_cli.tables import Output
+
+
+def command(
+    labelled: Labelled,
+    output: Output,
+    by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Report each value of this column too.")
+    ] = None,
+    level: Levels = None,
+    plot: Plot = None,
+) -> None:
+    """Measure coverage and width on labelled rows that the calibration has not seen.
+
+    Example: `conformal evaluate price.cal sold.csv --by district --plot coverage.png`
+
+    The interval score is the width plus a penalty for each miss. Lower is better.
+    """
+    check_plot(plot)
+    refuse_to_replace(output.output, labelled.file)
+    calibration, picture = load(labelled.file), CoveragePlot()
+    levels = calibration.levels(level)
+    with labelled.judged(calibration, levels, by) as (table, judged):
+        report = summarise(calibration, picture.watching(judged) if plot else judged, by)
+    if plot:
+        picture.save(plot, report, by)
+    names = [
+        name for name, value in vars(report[0]).items() if value is not None or name == "group"
+    ]
+    output.report({name: [getattr(row, name) for row in report] for name in names}, like=table)
+    console.summary(*map(calibration.guarantee, levels))

@@ -1,0 +1,71 @@
+"""Least squares with an intercept, whose refits have closed forms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pivotry.columns import Columns
+from pivotry.conformal.design import Design, Span, product
+from pivotry.conformal.models import fit_encoder
+from pivotry.conformal.storage import stored
+from pivotry.errors import listed
+from pivotry.types import Floats
+
+_CELLS_AT_ONCE = 2**18
+ROUNDING = 1e-9
+
+
+def blocks(rows: int, cells_a_row: int) -> Iterator[slice]:
+    """Slices of the rows, few enough that memory stays flat."""
+    step = max(_CELLS_AT_ONCE // cells_a_row, 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+@stored("least squares")
+@dataclass(frozen=True)
+class LeastSquares:
+    """The fit of least norm to the target less its `mean`. `whitened` has a column a fitting row."""
+
+    design: Design
+    span: Span
+    whitened: Floats
+    mean: float
+    coefficients: Floats
+    residuals: Floats
+
+    @classmethod
+    def fit(
+        cls, rows: Columns, features: Sequence[str], texts: Sequence[str], target: Floats
+    ) -> Self:
+        usable = fit_encoder(rows, features, texts).features
+        design = Design.fit(rows, [name for name in features if name in usable], texts)
+        matrix, _ = design.matrix(rows)
+        span, mean = Span.of(matrix), float(target.mean())
+        whitened = np.ascontiguousarray(span.coordinates(matrix).T)
+        effects = whitened @ (target - mean)
+        residuals = target - mean - effects @ whitened
+        residuals[(whitened**2).sum(axis=0) > 1 - ROUNDING] = 0
+        return cls(design, span, whitened, mean, span.whitening @ effects, residuals)
+
+    @property
+    def description(self) -> str:
+        return f"Least squares on {listed(self.design.features) or 'an intercept alone'}."
+
+    def predict(self, matrix: Floats) -> Floats:
+        return self.mean + product(matrix, self.coefficients[:, None])[:, 0]
+
+    def rounding(self, matrix: Floats) -> Floats:
+        """A margin that keeps a tied target inside its interval."""
+        size = abs(self.mean) * 1e-3 + product(abs(matrix), abs(self.coefficients)[:, None])[:, 0]
+        return np.asarray(1e-12 * (size + abs(self.residuals).mean()))
+
+    def deletions(self) -> Floats:
+        """Column i is what the coefficients lose when row i is left out."""
+        directions = self.span.whitening @ self.whitened
+        slack = 1 - (self.whitened**2).sum(axis=0)
+        # A row that alone supports a direction takes it along, and least norm sets it to zero.
+        alone = self.coefficients @ directions / (directions**2).sum(axis=0)
+        steps = np.where(slack < ROUNDING, alone, self.residuals / np.maximum(slack, ROUNDING))
+        return np.asarray(directions * steps)

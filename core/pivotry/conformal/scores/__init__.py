@@ -1,0 +1,36 @@
+"""Scores: from an outcome to its score, and from a threshold back to a set of outcomes.
+
+A score has one or more sides (two tails, or one for each class), and each gets its own threshold.
+It knows nothing of folds or groups.
+"""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, Protocol
+
+from pivotry.columns import Columns
+from pivotry.conformal.results import Prediction
+from pivotry.conformal.scores.bands import BandScore
+from pivotry.conformal.scores.classes import ClassScore
+from pivotry.types import Floats, Ints
+
+__all__ = ["BandScore", "ClassScore", "Score"]
+
+
+class Score(Protocol):
+    @property
+    def description(self) -> str: ...
+
+    def outcomes(self, rows: Columns, target: str) -> Any:
+        """The target, as `sides` and the predictions' `covers` take it."""
+
+    def view(self, model: Any, rows: Columns, stream: int) -> Any:
+        """What the model says of the rows. `stream` picks the random numbers, if any are used."""
+
+    def sides(self, view: Any, outcomes: Any) -> list[tuple[Ints, Floats]]:
+        """For each side, the rows that calibrate it, and their scores."""
+
+    def side_level(self, level: Fraction) -> Fraction: ...
+
+    def invert(self, view: Any, thresholds: Sequence[Floats], level: Fraction) -> Prediction:
+        """Every outcome whose scores are within the thresholds. A NaN threshold is a missing row."""
