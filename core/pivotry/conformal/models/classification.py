@@ -24,7 +24,7 @@ def class_model(sample: Sample, choice: ModelChoice, tick: Tick) -> tuple[Model,
     trees = 100 // len(sample.folds())
     members = {"linear": member("linear"), "forest": member("forest", n_estimators=trees)}
     if sample.target.shape[1] <= _MOST_CLASSES_TO_BOOST:
-        leaves = int(np.clip(len(sample) ** 0.5 / 6, 4, 31))
+        leaves = int(np.clip(len(sample) ** 0.5 / 3, 4, 31))
         members["boosting"] = member(
             "boosting", max_leaf_nodes=leaves, max_features=0.5, l2_regularization=1.0
         )

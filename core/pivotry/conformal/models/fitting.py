@@ -64,7 +64,9 @@ def fit_band(
         model, what = band_model(sample, -centre / spread, choice, float(level), tick)
     model = chained(model, linear(spread * np.eye(4), [centre, centre, centre, 0]))
     bounds = _evident_bounds(target) if choice.name == "auto" else (-np.inf, np.inf)
-    floor = max(NEGLIGIBLE * spread, float(np.finfo(np.float64).tiny))
+    # One wild target can inflate the spread by any factor, so the floor follows the usual size.
+    usual = min(np.median(np.abs(standard[standard != 0])), 1) if standard.any() else 1
+    floor = float(max(NEGLIGIBLE * usual * spread, np.finfo(np.float64).tiny))
     return FittedBand(encoded.encoder, model, f"{what}.\n{encoded.description}", floor, *bounds)
 
 

@@ -45,13 +45,15 @@ def _boosting(sample: Sample, params: Mapping[str, Any]) -> Model:
 
 def _forest(sample: Sample, params: Mapping[str, Any]) -> Model:
     """A tree sees a bounded number of rows, and so the file has a bounded size."""
-    defaults: dict[str, Any] = {"min_samples_leaf": int(np.clip(len(sample) // 10, 1, 5))}
+    classes = sample.target.shape[1]
+    leaf = len(sample) // (2000 if classes > 1 else 10)
+    defaults: dict[str, Any] = {"min_samples_leaf": int(np.clip(leaf, 1, 5))}
     if len(sample) > 20_000 and params.get("bootstrap", True):
         defaults["max_samples"] = 20_000
-    if sample.target.shape[1] > 10:
-        defaults["max_leaf_nodes"] = 40_000 // sample.target.shape[1]
-    if sample.target.shape[1] == 1 and sample.width > 6:
-        defaults["max_features"] = 0.5
+    if classes > 10:
+        defaults["max_leaf_nodes"] = 40_000 // classes
+    if sample.width > 6:
+        defaults["max_features"] = 0.3 if classes > 1 else 0.5
     return growing.forest(sample, **{**defaults, **params})
 
 

@@ -67,10 +67,11 @@ def test_a_band_for_90_percent_stretches_sensibly_to_other_levels(level):
     assert interval_score(lower, upper, y, level) < 1.15 * interval_score(*best, y, level)
 
 
-def test_one_mistyped_target_does_not_spoil_the_rest():
-    x, y = draw("growing noise", 1500, 0)
-    y[7] = 1e7
-    assert against_the_oracle(fit(x, y), "growing noise") < 1.15
+@pytest.mark.parametrize(("law", "typo"), [("growing noise", 1e7), ("lognormal", 1e13)])
+def test_one_mistyped_target_does_not_spoil_the_rest(law, typo):
+    x, y = draw(law, 1500, 0)
+    y[7] = typo
+    assert against_the_oracle(fit(x, y), law) < 1.15
 
 
 def test_the_summary_names_the_warp_and_the_columns():

@@ -59,10 +59,8 @@ def outputs(model, rows):
     return np.array([band.prediction, band.lower, band.upper, band.scale])
 
 
-def saved(model):
-    file = io.BytesIO()
-    storage.write(model, file)
-    return file.getvalue()
+def reloaded(model):
+    return storage.read(io.BytesIO(storage.pack(model)), type(model))
 
 
 def assert_sound(found):
@@ -79,8 +77,7 @@ def test_it_learns_and_reloads_exactly(name, score):
     found = outputs(model(name, score), rows)
     assert_sound(found)
     assert np.mean((found[0] - target) ** 2) < 0.8 * target.var()
-    reloaded = storage.read(io.BytesIO(saved(model(name, score))))
-    assert np.array_equal(outputs(reloaded, rows), found)
+    assert np.array_equal(outputs(reloaded(model(name, score)), rows), found)
 
 
 @every_model
@@ -114,11 +111,11 @@ def test_a_row_does_not_depend_on_its_batch_or_thread(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["auto", "forest"])
 def test_the_bytes_follow_the_seed_and_not_the_threads(name, monkeypatch):
-    expected = saved(model(name, "quantile"))
+    expected = storage.pack(model(name, "quantile"))
     monkeypatch.setattr(threads, "_CELLS_WORTH_THREADS", 0)
     rows, target = table(300, 0)
     again, other = (
-        saved(fit_band(rows, rows.names, target, None, choice(name, seed=seed), 0.9))
+        storage.pack(fit_band(rows, rows.names, target, None, choice(name, seed=seed), 0.9))
         for seed in (0, 2**70 + 1)
     )
     assert again == expected
@@ -188,7 +185,7 @@ def test_classes_may_be_absent(name, present):
     classes = np.array(present)[np.searchsorted(cuts, target)]
     found = fit_classifier(rows, rows.names, classes, 5, choice(name))
     rows, target = table(300, 1)
-    probabilities = storage.read(io.BytesIO(saved(found))).probabilities(rows)
+    probabilities = reloaded(found).probabilities(rows)
     np.testing.assert_allclose(probabilities[:, present].sum(axis=1), 1)
     assert not np.delete(probabilities, present, axis=1).any()
     right = probabilities.argmax(axis=1) == np.array(present)[np.searchsorted(cuts, target)]
