@@ -1,0 +1,88 @@
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from pivotry import postsel
+from pivotry.errors import counted
+from pivotry.postsel.sampling.diagnostics import Diagnostics, Thinned
+from pivotry_cli import console
+from pivotry_cli.options import Plot
+from pivotry_cli.plotting import check_plot
+from pivotry_cli.postsel.sampling import (
+    Burnin,
+    Draws,
+    SamplerOptions,
+    check_width,
+    draw_columns,
+)
+from pivotry_cli.postsel.spec_options import SpecOptions
+from pivotry_cli.postsel.traces import draw_traces
+from pivotry_cli.tables import Output
+
+# The summary and the plot rest on at most this much of the output, evenly spread.
+_COLUMNS_KEPT, _CELLS_KEPT = 500, 1 << 21
+
+
+def command(
+    inputs: SpecOptions,
+    output: Output,
+    options: SamplerOptions,
+    sphere: Annotated[
+        bool, typer.Option("--sphere", help="Draw uniformly from the sphere through y instead.")
+    ] = False,
+    draws: Draws = 1000,
+    burnin: Burnin = 1000,
+    plot: Plot = None,
+) -> None:
+    """Draw from a Gaussian that is cut to a set of constraints.
+
+    Example: `postsel sample sample_data/reported_effect.json -o draws.csv --plot traces.png`
+
+    The law is N(mean, sigma²·covariance) given Az + u ≤ r·b, where the residual's length r is
+    random too. Sigma defaults to 1, and the spec needs no y. The chains take turns in the rows.
+    """
+    check_plot(plot)
+    inputs.protect(output.output, plot)
+    spec = inputs.load(*["y"] * sphere, *["eta"] * bool(options.how_often))
+    sampler = postsel.Sampler.of(
+        spec.constraints, spec.y, sphere=sphere, eta=spec.eta, **options.settings(draws, burnin)
+    )
+    dimension = spec.constraints.dimension
+    watched = np.linspace(0, dimension - 1, min(dimension, _COLUMNS_KEPT)).round().astype(int)
+    kept = Thinned(sampler.settings.sweeps, _CELLS_KEPT // len(watched) // options.chains)
+
+    def batches() -> Iterator[dict[str, Any]]:
+        with inputs.blamed(), console.progress("Sampling") as progress:
+            check_width(dimension)
+            for block in sampler.blocks(progress):
+                kept.add(block.by_chain(watched))
+                yield draw_columns(block, weighted=sphere)
+
+    output.rows(batches())
+    health = Diagnostics.of(kept.draws)
+    names = [*(f"z{column + 1}" for column in watched), "rss"][: len(health.ess)]
+    if plot:
+        draw_traces(kept.draws, kept.stride, names, health, plot)
+    law = "uniform law on the sphere through y" if sphere else "Gaussian"
+    sigma = "" if sphere else f" with sigma {spec.constraints.sigma or 1:g}"
+    console.summary(
+        f"{counted(draws, 'draw')} in {counted(options.chains, 'chain')}, from the {law}{sigma}, "
+        f"cut by {counted(len(spec.constraints.A), 'constraint')}.",
+        _mixing(health, names, kept.stride, len(watched) < dimension),
+        "Every draw is in the set. They are dependent, and follow that law once the chains mix.",
+    )
+
+
+def _mixing(health: Diagnostics, names: list[str], stride: int, some_columns: bool) -> str:
+    if math.isnan(health.least_ess):
+        return "No effective sample size or R-hat: the draws are too few, or do not vary."
+    parts = [f"one draw in {stride:,}"] * (stride > 1) + [f"{len(names)} columns"] * some_columns
+    return (
+        f"Least effective sample size {'over ' * (stride > 1)}{health.least_ess:,.0f} "
+        f"({names[np.nanargmin(health.ess)]}); "
+        f"worst R-hat {health.worst_r_hat:.3f}"
+        + (f"; judged on {' of '.join(parts)}." if parts else ".")
+    )

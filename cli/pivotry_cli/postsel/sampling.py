@@ -1,0 +1,62 @@
+"""What `sample` and `test` share: the sampler's options, and its draws as columns."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from pivotry import InputError, postsel
+from pivotry_cli import console
+from pivotry_cli.options import Seed
+
+MOST_COLUMNS = 100_000
+
+Draws = Annotated[
+    int, typer.Option("--draws", metavar="N", min=1, help="How many draws, over all the chains.")
+]
+Burnin = Annotated[
+    int, typer.Option("--burnin", metavar="N", min=0, help="How many draws each chain discards.")
+]
+
+
+@dataclass(frozen=True)
+class SamplerOptions:
+    chains: Annotated[int, typer.Option(metavar="N", min=1, help="How many chains.")] = 4
+    how_often: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Add a move along eta every N moves.")
+    ] = None
+    constraint_directions: Annotated[
+        bool | None,
+        typer.Option(
+            "--constraint-directions/--no-constraint-directions",
+            help="Also move along the set's edges. Default: when that is needed.",
+            show_default=False,
+        ),
+    ] = None
+    seed: Seed = 0
+    threads: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Default: one a core. The draws stay the same."),
+    ] = None
+
+    def settings(self, draws: int, burnin: int) -> dict[str, Any]:
+        return asdict(self) | {"draws": draws, "burnin": burnin, "on_compile": _announce}
+
+
+def check_width(dimension: int) -> None:
+    if dimension > MOST_COLUMNS:
+        raise InputError(
+            f"Each draw has {dimension:,} coordinates, but a table of draws can have at most "
+            f"{MOST_COLUMNS:,} columns. Write the residual as 'rss' and 'df'."
+        )
+
+
+def draw_columns(block: postsel.Sample, weighted: bool) -> dict[str, Any]:
+    z = {f"z{number}": column for number, column in enumerate(np.asfortranarray(block.z).T, 1)}
+    rss = {} if block.rss is None else {"rss": block.rss}
+    return {"chain": block.chain} | z | rss | ({"weight": block.weight} if weighted else {})
+
+
+def _announce() -> None:
+    console.summary("Compiling the sampler. This takes a few seconds, on the first run only.")

@@ -1,0 +1,187 @@
+"""From z to the few coordinates that the constraints see, and back.
+
+In white coordinates z splits into three independent parts: what A sees, the residual, and the
+rest. The constraints are linear in the first and in the residual's length, so chains walk there
+alone. All else is drawn directly.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from pivotry.errors import InputError
+from pivotry.postsel.constraints import Observation, QuasiAffine
+from pivotry.postsel.gaussian import DUST, TOLERANCE, lengths, without
+from pivotry.postsel.residual import InsideResidual, OutsideResidual
+from pivotry.postsel.sampling.region import EMPTY, THINNEST, Region
+from pivotry.types import Floats
+
+MOST_SEEN = 2_000
+
+Target = Literal["gaussian", "sphere", "given r"]
+
+
+def free_coordinates(constraints: QuasiAffine) -> int:
+    """How many directions of z are random, leaving out the residual."""
+    law, residual = constraints.law, constraints.residual
+    inside = residual.df if isinstance(residual, InsideResidual) else 0
+    return law.rank - len(law.fixed.T) - inside
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """A point v holds the seen coordinates; then r, if it is `walked`; then, on the sphere, the
+    length of all that is left. Each is in units of `scale`."""
+
+    constraints: QuasiAffine
+    target: Target
+    seen: Observation | None
+    eta: Floats
+    """Rows that the chains must see too. There may be none."""
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Orthonormal columns: the seen directions of w."""
+        con, law = self.constraints, self.constraints.law
+        if min(con.A.shape) > MOST_SEEN:
+            raise InputError(
+                f"'A' is {len(con.A):,} × {con.dimension:,}. To be sampled, it can have at most "
+                f"{MOST_SEEN:,} rows or at most {MOST_SEEN:,} columns."
+            )
+        sizes = np.append(law.sizes(con.A), law.sizes(self.eta))
+        rows = np.vstack([con.loadings, law.loadings(self.eta)])[sizes > 0] / sizes[sizes > 0, None]
+        _, values, axes = np.linalg.svd(rows - self._residual_part(rows), full_matrices=False)
+        axes = without(law.fixed, axes[values > 10 * DUST])  # A faint axis carries more dust.
+        return np.linalg.qr((axes - self._residual_part(axes)).T).Q
+
+    @property
+    def df(self) -> int:
+        return self.constraints.residual.df if self.constraints.residual else 0
+
+    @property
+    def spare(self) -> int:
+        """How many coordinates are neither seen, nor fixed, nor in the residual."""
+        return free_coordinates(self.constraints) - len(self.basis.T)
+
+    @property
+    def walked(self) -> bool:
+        return self.target != "given r" and self.df > 0 and bool(self.constraints.b.any())
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """How many coordinates each length in v stands for."""
+        left = self.spare + self.df * (not self.walked) if self.target == "sphere" else 0
+        return [count for count in (self.df * self.walked, left) if count]
+
+    @cached_property
+    def radius(self) -> float | None:
+        """The sphere is rescaled so that a typical coordinate is 1, as in the Gaussian."""
+        if self.target != "sphere":
+            return None
+        dimension = len(self.basis.T) + sum(self.counts)
+        if dimension < 2:
+            raise InputError(
+                "With one free coordinate and no residual, the sphere is just two points. "
+                "Give a residual ('P', or 'X', or 'rss' and 'df'), or use a known 'sigma'."
+            )
+        return math.sqrt(dimension)
+
+    @cached_property
+    def scale(self) -> float:
+        if self.radius is None:
+            return self.constraints.sigma or 1.0
+        if not self._observed.any():
+            raise InputError("'y' equals the mean, so the sphere through it is a single point.")
+        return float(lengths(self._observed)[0]) / self.radius
+
+    @cached_property
+    def region(self) -> Region:
+        con, radial = self.constraints, len(self.counts)
+        held = self.seen.length if self.seen and self.target == "given r" else 0
+        limits = held * con.b - con.u - con.A @ con.law.mean
+        faces = self.padded(con.loadings @ self.basis)
+        if self.walked:
+            faces[:, -radial] = -con.b
+        sizes = lengths(faces)
+        terms = np.abs(con.A[sizes == 0]) @ np.abs(con.law.mean) + np.abs(con.u[sizes == 0])
+        if self.seen is None and (limits[sizes == 0] < -THINNEST * terms).any():
+            raise InputError(EMPTY)
+        with np.errstate(all="ignore"):
+            limits = limits / sizes / self.scale
+        cuts = (sizes > 0) & (limits < (self.radius or 1e30) * (1 - DUST))
+        positive = -np.eye(len(faces.T))[len(self.basis.T) :]
+        return Region(
+            np.vstack([faces[cuts] / sizes[cuts, None], positive]),
+            np.append(limits[cuts], np.zeros(radial)),
+            np.array(self.counts, dtype=float) - 1,
+            self.radius,
+            self._observed / self.scale,
+        )
+
+    @cached_property
+    def directions(self) -> Floats:
+        """Each row of eta as a unit vector in v."""
+        rows = self.padded(self.constraints.law.loadings(self.eta) @ self.basis)
+        return rows / lengths(rows)[:, None]
+
+    def padded(self, rows: Floats) -> Floats:
+        return np.hstack([rows, np.zeros((len(rows), len(self.counts)))])
+
+    def expand(self, points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats | None]:
+        """The z for rows v, with what v leaves out drawn afresh; and rss, if it is outside z."""
+        law, residual = self.constraints.law, self.constraints.residual
+        z = points[:, : len(self.basis.T)] @ self._colours
+        z += law.mean
+        outside = isinstance(residual, OutsideResidual)
+        width = law.rank if self.spare or (self.df and not outside) else 0
+        noise = rng.standard_normal((len(points), width))
+        inner = self._residual_part(noise) if width else noise
+        rest = without(self.basis, without(law.fixed, noise - inner)) if self.spare else 0 * noise
+        r = np.sqrt(rng.chisquare(self.df, len(points))) if outside else lengths(inner)
+        r_factor, rest_factor = self._stretches(points, r, lengths(rest))
+        if width:
+            white = inner * r_factor[:, None] + rest * rest_factor[:, None]
+            z += white if law.root is None else white @ law.root.T
+        return z, (r * r_factor) ** 2 if outside else None
+
+    def _stretches(self, points: Floats, r: Floats, rest: Floats) -> tuple[Floats, Floats]:
+        """What to multiply a fresh residual and a fresh rest by, to give them their lengths."""
+        factor = np.full(len(points), self.scale)
+        if self.target == "sphere" and len(self.counts) > self.walked:
+            factor *= points[:, -1] / (rest if self.walked else np.hypot(r, rest))
+        if self.walked:
+            return self.scale * points[:, len(self.basis.T)] / r, factor
+        if self.seen and self.target == "given r" and self.df:
+            return self.seen.length / r, factor
+        return factor, factor
+
+    @cached_property
+    def _colours(self) -> Floats:
+        root = self.constraints.law.root
+        return self.scale * (self.basis if root is None else root @ self.basis).T
+
+    @cached_property
+    def _observed(self) -> Floats:
+        """scale·v at y, as one row; no rows without y."""
+        if self.seen is None:
+            return self.padded(self.basis[:0])
+        law, y, r = self.constraints.law, self.seen.y[None], self.seen.length
+        white = law.whiten(y)
+        missed, size = (lengths(each / law.units) for each in (law.colour(white) - y, y))
+        if missed > TOLERANCE * (size + lengths(law.mean[None] / law.units)):
+            raise InputError(
+                "'y' differs from 'mean' in a direction to which 'covariance' gives no variance, "
+                "so this law cannot have produced it."
+            )
+        rest = lengths(without(self.basis, white - self._residual_part(white)))[0]
+        radial = [r, rest] if self.walked else [math.hypot(r, rest)]
+        return np.append(white @ self.basis, radial[: len(self.counts)])[None]
+
+    def _residual_part(self, white: Floats) -> Floats:
+        residual = self.constraints.residual
+        if isinstance(residual, InsideResidual):
+            return without(residual.model, white)
+        return np.zeros_like(white)
