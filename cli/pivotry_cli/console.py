@@ -19,6 +19,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
+def short_number(value: float) -> str:
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def say(message: str) -> None:
     if sys.stderr is not None:
         with suppress(OSError):  # A lost message must not change the exit code.
@@ -43,7 +47,7 @@ def messages(quiet: bool, debug: bool) -> Iterator[None]:
     _quiet.set(quiet)
     with warnings.catch_warnings(action="always" if debug else "ignore"):
         warnings.simplefilter("always", PivotryWarning)
-        warnings.showwarning = show  # type: ignore[assignment]
+        warnings.showwarning = show
         yield
 
 

@@ -24,6 +24,8 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         column = column.cast(kind)
     if isinstance(column, pa.Array):
         return column
+    if column.num_chunks == 1:
+        return column.chunk(0)
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, kind)
 
 

@@ -75,5 +75,5 @@ def _draw_targets(axes: Any, x: Floats, target: Floats, covered: Any) -> None:
     known = ~np.isnan(target)
     for rows, colour, name in ((covered, GREY, "covered"), (known & ~covered, ORANGE, "missed")):
         if rows.any():
-            share = f"{name} ({rows.sum() / known.sum():.1%} of those shown)"
+            share = f"{name} ({rows.sum() / known.sum():.1%})"
             axes.scatter(x[rows], target[rows], s=6, color=colour, linewidths=0, label=share)

@@ -82,7 +82,8 @@ class _Options:
     drop_missing: DropMissing = False
 
     def settings(self, target: str) -> Settings:
-        options = vars(self) | {name: split_list(getattr(self, name)) for name in LISTS}
+        options: dict[str, Any] = dict(vars(self))
+        options |= {name: split_list(getattr(self, name)) for name in LISTS}
         options["params"] = dict(map(_parameter, options.pop("param") or ()))
         options["clip"] = None if self.clip is None else _range(self.clip)
         return Settings(target, **options)

@@ -10,6 +10,7 @@ from pivotry.conformal import Coverage
 from pivotry.conformal.evaluation import Judged, bounds
 from pivotry.types import Floats
 from pivotry_cli.conformal.row_sample import RowSample
+from pivotry_cli.console import short_number
 from pivotry_cli.plotting import BLUE, GREY, ORANGE, figure, label
 
 _MOST_ROWS, _MOST_GROUPS, _BINS = 50_000, 25, 8
@@ -49,7 +50,9 @@ class CoveragePlot:
         size = size.astype(np.float32)  # One width must not be split by its rounding errors.
         edges = np.unique(np.quantile(size, np.arange(1, _BINS + 1) / _BINS, method="lower"))
         bins = [edges.searchsorted(size) == index for index in range(len(edges))]
-        ends = [dict.fromkeys(f"{end:.4g}" for end in (size[b].min(), size[b].max())) for b in bins]
+        ends = [
+            dict.fromkeys(short_number(end) for end in (size[b].min(), size[b].max())) for b in bins
+        ]
         share, rows = np.array([(covered[b].mean(), b.sum()) for b in bins]).T
         return [" to ".join(pair) for pair in ends], np.array([share, *bounds(share, rows)])
 

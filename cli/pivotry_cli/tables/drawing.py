@@ -9,20 +9,16 @@ from rich.table import Table
 from rich.text import Text
 
 from pivotry import arrow
-from pivotry_cli.console import printable
+from pivotry_cli.console import printable, short_number
 
 _LONG_DECIMAL = re.compile(r"\d+\.\d{7,}(e[-+]?\d+)?")
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
 def _cell(value: object) -> Text:
     if isinstance(value, bool):
         return Text("yes" if value else "no")
     if isinstance(value, float):
-        return Text(_number(value))
+        return Text(short_number(value))
     text = "" if value is None else str(value)
     if text.startswith("[["):  # A list of intervals.
         text = _LONG_DECIMAL.sub(lambda match: f"{float(match[0]):.4g}", text)

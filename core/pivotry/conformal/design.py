@@ -149,4 +149,4 @@ class Span:
 
 def product(rows: Floats, matrix: Floats) -> Floats:
     """rows @ matrix, a row at a time, so that no row's last digit depends on its batch."""
-    return np.matmul(rows[:, None, :], matrix)[:, 0]
+    return np.asarray(np.matmul(rows[:, None, :], matrix)[:, 0])

@@ -9,7 +9,6 @@ from pivotry.types import Floats, Ints
 
 ACI_STEP = 0.005
 PID_STEP = 0.1
-"""As a share of the window's own threshold, so that the rule has no units."""
 
 
 @compiled
@@ -33,36 +32,39 @@ def _quantile(ordered: Floats, count: int, level: float) -> float:
 
 
 @compiled
+def _pid_push(surplus: float, judged: int, delay: int) -> float:
+    """How far to move the threshold, as a share of it, for a surplus of misses.
+
+    The first term tracks the quantile. The second is the integrator, which saturates when the
+    surplus is out of bounds: that is the guarantee.
+    """
+    angle = surplus * math.log(judged + 1) / (judged + delay)
+    if abs(angle) >= math.pi / 2:
+        return angle * np.inf
+    return math.expm1(PID_STEP / math.sqrt(delay) * surplus) + math.tan(angle)
+
+
+@compiled
 def _follow_series(
     scores: Floats, radii: Floats, level: float, pid: bool, window: int, delay: int
 ) -> None:
     ordered, recent = np.empty(min(window, len(scores))), np.full(min(window, len(scores)), np.nan)
     seen = judged = 0
-    surplus, tracked, unit = 0.0, np.inf, 0.0  # The surplus is the misses beyond those allowed.
+    surplus = unit = 0.0  # The surplus is the misses beyond those allowed.
     for row in range(len(scores)):
-        error = 0.0
         if row >= delay and not math.isnan(scores[row - delay]):
             score, slot = scores[row - delay], seen % window
             seen += 1
             _slide(ordered, min(seen, window), score, recent[slot])
             recent[slot] = score
-            if not pid or judged or radii[row - delay] < np.inf:
-                error = (score > radii[row - delay]) - (1 - level)
-                surplus, judged = surplus + error, judged + 1
+            # PID banks nothing for an infinite start, or for errors that have all been zero.
+            if not pid or (unit > 0 and (judged > 0 or radii[row - delay] < np.inf)):
+                surplus, judged = surplus + (score > radii[row - delay]) - (1 - level), judged + 1
         count = min(seen, window)
-        if not pid:
-            radii[row] = _quantile(ordered, count, level + ACI_STEP * surplus)
-            continue
-        usual = _quantile(ordered, count, level)
-        if not judged or usual == np.inf:
-            radii[row] = tracked = usual
-            continue
-        unit = usual or ordered[count - 1] or unit
-        tracked += PID_STEP / math.sqrt(delay) * unit * error
-        # The integrator saturates when the surplus is out of bounds, which is the guarantee.
-        angle = surplus * math.log(judged) / (judged + delay)
-        push = unit * math.tan(angle) if abs(angle) < math.pi / 2 else angle * np.inf
-        radii[row] = tracked + push
+        radii[row] = _quantile(ordered, count, level if pid else level + ACI_STEP * surplus)
+        if pid and radii[row] < np.inf:
+            unit = radii[row] or ordered[count - 1] or unit
+            radii[row] += unit * _pid_push(surplus, judged, delay)
 
 
 @compiled

@@ -148,7 +148,7 @@ class Cross:
         mass = np.append(0, np.cumsum(weights, dtype=np.longdouble)).astype(np.float64)
         order = np.argsort(strata.scores)
         reached = np.cumsum(weights[order], dtype=np.longdouble).searchsorted(needed)
-        pooled = strata.scores[order[min(reached, len(order) - 1)]]
+        pooled = float(strata.scores[order[min(int(reached), len(order) - 1)]])
         return lambda centres: select_shifted(
             centres, strata.scores, strata.starts, mass, needed, pooled
         )

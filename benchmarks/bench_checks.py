@@ -1,0 +1,119 @@
+"""Classes, `online`, and the commands that read labelled rows."""
+
+import warnings
+
+import numpy as np
+import pyarrow as pa
+from mapie.classification import SplitConformalClassifier
+from mapie.regression import TimeSeriesRegressor
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LinearRegression
+
+from benchmarks.harness import Cost, Row, call, process
+from benchmarks.tables import ARROW_COPY, predictions, save
+from pivotry import conformal
+
+
+class AlreadyProbabilities(ClassifierMixin, BaseEstimator):
+    def fit(self, x, y):
+        self.classes_, self.n_features_in_ = np.arange(x.shape[1]), x.shape[1]
+        return self
+
+    def predict_proba(self, x):
+        return x
+
+    def predict(self, x):
+        return x.argmax(axis=1)
+
+
+def classes(folder):
+    rng = np.random.default_rng(0)
+    p = rng.dirichlet(np.full(100, 0.2), 105_000)
+    old, new = p[:5000], p[5000:]
+    y = (rng.random((5000, 1)) > old.cumsum(axis=1)).sum(axis=1)
+    ours = conformal.calibrate(target=y, probabilities=old, score="aps")
+    theirs = SplitConformalClassifier(AlreadyProbabilities().fit(old, y), conformity_score="aps")
+    theirs.conformalize(old, y)
+    mine, peer = (
+        call(lambda: ours.predict(probabilities=new)),
+        call(lambda: theirs.predict_set(new)),
+    )
+    yield Row("API, APS sets", "100,000 × 100", mine, "MAPIE", peer)
+    ours.save(folder / "aps.cal")
+    for suffix in ("csv", "parquet"):
+        source = save(pa.table(dict(zip(ours.columns, new.T, strict=True))), folder / f"p.{suffix}")
+        mine = process(
+            "conformal", "predict", folder / "aps.cal", source, "-o", folder / f"o.{suffix}"
+        )
+        copy = process(*ARROW_COPY, source, folder / "copy")
+        yield Row(f"predict, APS sets, {suffix}", "100,000 × 100", mine, "Arrow copy", copy)
+
+
+def online():
+    table = predictions(1_000_000)
+    x, y = table["p"].to_numpy()[:, None], table["y"].to_numpy()
+    theirs = TimeSeriesRegressor(LinearRegression().fit(x, y), method="aci", cv="prefit")
+    theirs.fit(x[:500], y[:500])
+
+    def row_by_row():
+        for row in range(500, 800):
+            now = slice(row, row + 1)
+            theirs.predict(x[now], confidence_level=0.9, allow_infinite_bounds=True)
+            theirs.adapt_conformal_inference(x[now], y[now], gamma=0.005, confidence_level=0.9)
+
+    mine = call(lambda: conformal.online(target=y, prediction=x[:, 0], rule="aci"))
+    peer = Cost(call(row_by_row, 1).seconds / 300)
+    return Row(
+        "API, online ACI, a row", "1,000,000 rows", Cost(mine.seconds / len(y)), "MAPIE", peer
+    )
+
+
+def commands(folder):
+    reference, file, out = (
+        save(predictions(5000, 1), folder / "old.csv"),
+        folder / "y.cal",
+        folder / "o.csv",
+    )
+    given = "--target", "y", "--prediction", "p"
+    for size in (1000, 500_000, 5_000_000):
+        table = predictions(size)
+        source, repeats, rows = (
+            save(table, folder / "new.csv"),
+            3 if size < 10**6 else 1,
+            f"{size:,} rows",
+        )
+        read = "Arrow read", process(*ARROW_COPY, source, repeats=repeats)
+        copy = "Arrow copy", process(*ARROW_COPY, source, out, repeats=repeats)
+        for job, words, baseline in (
+            ("calibrate, from a column", ("calibrate", source, *given, "-o", file), read),
+            ("show", ("show", file), ()),
+            ("evaluate --by", ("evaluate", file, source, "--by", "g"), read),
+            ("check", ("check", file, source), read),
+            (
+                "outliers, a column",
+                ("outliers", reference, source, "--score-column", "p", "-o", out),
+                copy,
+            ),
+            (
+                "outliers, fitted",
+                ("outliers", reference, source, "--features", "a,b,p", "-o", out),
+                copy,
+            ),
+            ("online --series", ("online", source, *given, "--series", "g", "-o", out), copy),
+        ):
+            yield Row(job, rows, process("conformal", *words, repeats=repeats), *baseline)
+
+        def all_three(table=table):
+            calibration = conformal.calibrate(table, target="y", prediction="p")
+            return conformal.evaluate(calibration, table, by="g"), conformal.check(
+                calibration, table
+            )
+
+        yield Row("API, calibrate + evaluate + check", rows, call(all_three, repeats))
+
+
+def rows(folder):
+    warnings.simplefilter("ignore")
+    yield from classes(folder)
+    yield online()
+    yield from commands(folder)

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import linprog
+
+from pivotry import InputError, conformal
+
+pytestmark = pytest.mark.filterwarnings("ignore::pivotry.PivotryWarning")
+
+
+def by_linear_programme(design, scores, row, level):
+    right = -(level - 1e-5) * row
+    found = linprog(
+        -scores, A_eq=design.T, b_eq=right, bounds=(level - 1, level), method="highs-ds"
+    )
+    return np.inf if found.status == 2 else -found.eqlin.marginals @ row
+
+
+def table(rng, rows, tied):
+    x = rng.integers(0, 4, rows) if tied else rng.standard_t(3, rows)
+    frame = pd.DataFrame(
+        {"x": x, "z": rng.random(rows) > 0.5 if tied else rng.random(rows)}, dtype=float
+    )
+    frame["twice"] = 2 * frame.x - 1
+    frame["a"] = rng.choice(["p", "q", "rare"], rows, p=[0.6, 0.36, 0.04])
+    frame["b"] = rng.choice(["u", "v"], rows)
+    y = abs(rng.normal(size=rows) * (1 + abs(frame.x)))
+    return frame.assign(y=y.round() if tied else y, p=0.0)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize(("rows", "level"), [(5, 0.5), (39, 0.9), (199, 0.9), (600, 0.8)])
+@pytest.mark.parametrize("columns", [["x"], ["a", "b"], ["x", "twice", "z", "a", "b"]])
+def test_against_a_linear_programme_a_row(tied, rows, level, columns):
+    frame = table(np.random.default_rng(rows), rows + 25, tied)
+    frame.loc[rows, ["x", "twice"]] = 30, 59
+    frame.loc[rows + 1, "twice"] = 100
+    frame.loc[rows + 2, "a"] = "unseen"
+    design = pd.get_dummies(frame[columns], dtype=float).assign(one=1.0).to_numpy()
+    options = {"target": "y", "prediction": "p", "tails": "upper", "level": level}
+    found = conformal.calibrate(frame[:rows], condition_on=columns, **options).predict(frame[rows:])
+    scores = frame.y[:rows].to_numpy()
+    expected = [by_linear_programme(design[:rows], scores, row, level) for row in design[rows:]]
+    np.testing.assert_allclose(found.upper, expected, rtol=1e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize("columns", [["g"], ["g", "copy"], ["flag"]])
+@pytest.mark.parametrize("rows", [38, 2000])
+def test_one_text_column_is_the_group_rank_ties_included(columns, rows):
+    frame = pd.DataFrame({"flag": np.arange(rows) % 2, "p": 0})
+    frame["g"] = frame["copy"] = frame.flag.map({0: "a", 1: "b"})
+    frame["y"] = np.random.default_rng(0).poisson(3 + 20 * frame.flag)
+    found, expected = (
+        conformal.calibrate(frame, target="y", prediction="p", **options).predict(frame).upper
+        for options in ({"condition_on": columns}, {"group": "g"})
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_inside_groups_and_with_missing_cells():
+    frame = table(np.random.default_rng(0), 300, tied=False)
+    options = {"target": "y", "prediction": "p", "condition_on": ["x"], "tails": "equal"}
+    new = frame.assign(x=frame.x.mask(frame.index == 0))
+    together = conformal.calibrate(frame, group="b", **options).predict(new)
+    alone = conformal.calibrate(frame[frame.b == "u"], **options).predict(new[new.b == "u"])
+    np.testing.assert_allclose(together.upper[frame.b == "u"], alone.upper, rtol=1e-9)
+    assert list(np.flatnonzero(np.isnan(together.lower))) == [0]
+
+
+def test_a_row_does_not_depend_on_its_batch():
+    frame = table(np.random.default_rng(1), 300, tied=False)
+    calibration = conformal.calibrate(
+        frame, target="y", prediction="p", condition_on=["x", "z", "a"]
+    )
+    singly = [calibration.predict(frame[row : row + 1]).upper[0] for row in range(20)]
+    assert singly == list(calibration.predict(frame).upper[:20])
+
+
+def test_too_many_categories_are_refused():
+    frame = pd.DataFrame({"y": 1, "p": 0, "x": range(600), "id": [f"n{i}" for i in range(600)]})
+    with pytest.raises(InputError, match="600 of them from 'id'"):
+        conformal.calibrate(frame, target="y", prediction="p", condition_on=["x", "id"])

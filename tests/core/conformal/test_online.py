@@ -1,0 +1,69 @@
+import math
+
+import numpy as np
+import pytest
+
+from pivotry import InputError, conformal
+
+pytestmark = pytest.mark.filterwarnings("ignore::pivotry.PivotryWarning")
+RULES = ["aci", "pid"]
+
+
+def drifting(rows=400):
+    y = np.random.default_rng(0).normal(size=rows) * np.where(np.arange(rows) < rows / 2, 1, 6)
+    y[::17] = np.nan
+    return y
+
+
+def radii(y, **options):
+    return conformal.online(target=y, prediction=np.zeros(len(y)), **options).upper
+
+
+@pytest.mark.parametrize("delay", [1, 5])
+def test_aci_against_its_definition(delay):
+    y, alpha, scores, expected = drifting(), 0.1, [], []
+    for row in range(len(y)):
+        if row >= delay and not np.isnan(y[row - delay]):
+            scores.append(abs(y[row - delay]))
+            alpha += 0.005 * (0.1 - (scores[-1] > expected[row - delay]))
+        window = sorted(scores[-50:])
+        k = math.ceil((len(window) + 1) * (1 - alpha) - 1e-9)
+        expected.append(window[k - 1] if k <= len(window) else np.inf)
+    assert list(radii(y, rule="aci", window=50, delay=delay)) == expected
+
+
+@pytest.mark.parametrize("delay", [1, 5])
+@pytest.mark.parametrize("rule", RULES)
+def test_a_target_changes_no_interval_that_should_not_know_it(rule, delay):
+    y = drifting()
+    before = radii(y, rule=rule, delay=delay)
+    for row in (3, 100, 301):
+        after = radii(np.where(np.arange(len(y)) == row, 99, y), rule=rule, delay=delay)
+        assert list(after[: row + delay]) == list(before[: row + delay])
+        assert list(after) != list(before)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_series_are_followed_apart_and_units_do_not_matter(rule):
+    y = drifting()
+    mixed = np.column_stack([y, 1e-9 * y]).ravel()
+    found = radii(mixed, series=["a", "b"] * len(y), rule=rule, delay=2)
+    assert list(found[::2]) == list(radii(y, rule=rule, delay=2))
+    np.testing.assert_allclose(found[1::2], 1e-9 * found[::2], rtol=1e-9)
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("shape", ["growing", "shrinking", "intermittent"])
+def test_the_long_run_rate_holds_for_awkward_sequences(rule, shape):
+    steps = np.arange(1, 20_001.0)
+    y = {"growing": steps, "shrinking": 1 / steps, "intermittent": (steps % 3000 < 600) * 5.0}[
+        shape
+    ]
+    assert (abs(y) > radii(y, rule=rule)).mean() < 0.11
+
+
+def test_bad_options():
+    with pytest.raises(InputError, match="--delay must be 1 or more"):
+        radii(drifting(), delay=0)
+    with pytest.raises(InputError, match="--window must be from 9"):
+        radii(drifting(), window=8)

@@ -1,0 +1,134 @@
+"""Coverage of conformal intervals and sets.
+
+Each repeat draws a fresh calibration set and fresh test rows.
+"""
+
+import numpy as np
+
+from pivotry import conformal
+from tests.validity.rates import Rate
+
+
+def noisy(rng, rows, shift=0.0):
+    x = rng.normal(shift, 1, rows)
+    scale = np.exp(x / 2)
+    y = x + scale * (rng.exponential(size=rows) - 1)
+    ratio = np.exp(x - 0.5)  # Of N(1, 1) to N(0, 1).
+    return {"x": x, "y": y, "lo": x - scale, "hi": x + scale, "s": scale, "ratio": ratio}
+
+
+def coverage(calibration, new, within=slice(None)):
+    target = np.asarray(new["y"])
+    return calibration.predict(new).covers(target)[within].mean()
+
+
+def split_rates(rng, effort):
+    sources = {
+        "--prediction": {"prediction": "x"},
+        "--scale": {"prediction": "x", "scale": "s"},
+        "--lower, --upper": {"lower": "lo", "upper": "hi"},
+        "--tails upper": {"prediction": "x", "tails": "upper"},
+        "--tails lower": {"prediction": "x", "tails": "lower"},
+        "--tails equal": {"prediction": "x", "tails": "equal"},
+    }
+    for name, options in sources.items():
+        shares = [
+            coverage(conformal.calibrate(noisy(rng, 24), target="y", **options), noisy(rng, 200))
+            for _ in range(300 * effort)
+        ]
+        yield Rate.of(
+            shares, f"split, {name}", "n = 24, so k/(n + 1) = 23/25", "coverage", "=", 0.92
+        )
+
+
+def conditional_rates(rng, effort):
+    def draw(rows):
+        a, b, x = rng.random(rows) < 0.2, rng.random(rows) < 0.3, rng.random(rows)
+        y = rng.normal(size=rows) * (0.2 + 2 * a + b + 3 * x)
+        return {"a": a, "b": b, "x": x, "y": y, "zero": np.zeros(rows)}
+
+    for name, promise, options in (
+        ("split", "≠", {}),
+        ("--condition-on a,b,x", "≥", {"condition_on": ["a", "b", "x"]}),
+    ):
+        shares = []
+        for _ in range(80 * effort):
+            calibration = conformal.calibrate(draw(400), target="y", prediction="zero", **options)
+            new = draw(400)
+            covered = calibration.predict(new).covers(new["y"])
+            shares.append([np.average(covered, weights=new[column]) for column in "abx"])
+        settings = "overlapping groups: in a", "overlapping groups: in b", "tilted by x"
+        for setting, column in zip(settings, np.transpose(shares), strict=True):
+            yield Rate.of(column, name, setting, "coverage", promise, 0.9)
+
+
+def shift_rates(rng, effort):
+    for name, promise, options in (("split", "≠", {}), ("--weight", "≥", {"weight": "ratio"})):
+        shares = [
+            coverage(
+                conformal.calibrate(noisy(rng, 500), target="y", prediction="x", **options),
+                noisy(rng, 200, shift=1),
+            )
+            for _ in range(200 * effort)
+        ]
+        yield Rate.of(shares, name, "x shifted by one sd", "coverage", promise, 0.9)
+
+
+def patient_rates(rng, effort):
+    def draw(patients, rows):
+        patient = np.repeat(np.arange(patients), rows)
+        y = rng.normal(size=patients)[patient] + 0.1 * rng.normal(size=len(patient))
+        return {"patient": patient, "y": y, "zero": 0 * y}
+
+    for name, promise, options in (("split", "≠", {}), ("--fold-by", "≥", {"fold_by": "patient"})):
+        shares = [
+            coverage(
+                conformal.calibrate(draw(12, 30), target="y", prediction="zero", **options),
+                draw(200, 1),
+            )
+            for _ in range(300 * effort)
+        ]
+        yield Rate.of(shares, name, "12 patients of 30 rows", "coverage", promise, 0.9)
+
+
+def refit_rates(rng, effort):
+    for method, promise, nominal in (
+        ("cv+", "≥", 0.8),
+        ("jackknife+", "≥", 0.8),
+        ("full", "=", 0.92),
+    ):
+        options = {"target": "y", "features": ["x", "s"], "model": "linear", "method": method}
+        shares = [
+            coverage(conformal.calibrate(noisy(rng, 24), **options), noisy(rng, 200))
+            for _ in range((60 if method == "cv+" else 300) * effort)
+        ]
+        yield Rate.of(shares, method, "linear, n = 24", "coverage", promise, nominal)
+
+
+def class_rates(rng, effort):
+    def draw(rows):
+        p = rng.dirichlet([3, 1, 1, 0.5], rows)
+        return p, (rng.random((rows, 1)) > p.cumsum(axis=1)).sum(axis=1).clip(max=3)
+
+    def covered(rows, **options):
+        (p, y), (new_p, new_y) = draw(rows), draw(300)
+        calibration = conformal.calibrate(target=y, probabilities=p, **options)
+        return calibration.predict(probabilities=new_p).covers(new_y), new_y
+
+    for score, randomize in (("lac", False), ("aps", False), ("aps", True), ("raps", True)):
+        shares = [
+            covered(24, score=score, randomize=randomize, seed=seed)[0].mean()
+            for seed in range(200 * effort)
+        ]
+        name = f"--score {score}" + " --randomize" * randomize
+        yield Rate.of(shares, name, "4 classes, n = 24", "coverage", "=", 0.92)
+    for name, promise in (("--score lac", "≠"), ("--per-class", "≥")):
+        pairs = [covered(400, per_class=promise == "≥") for _ in range(100 * effort)]
+        shares = [hits[y == 3].mean() for hits, y in pairs]
+        yield Rate.of(shares, name, "in the rarest of 4 classes", "coverage", promise, 0.9)
+
+
+def rates(effort):
+    studies = split_rates, conditional_rates, shift_rates, patient_rates, refit_rates, class_rates
+    for seed, study in enumerate(studies):
+        yield from study(np.random.default_rng(seed), effort)
