@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
+from pivotry.errors import InputError
+from pivotry.postsel.sampling.region import FLAT
 from pivotry.postsel.slices import Slices
 from pivotry.postsel.tails import Normal, Student, log_p_value
 from pivotry.types import Floats
@@ -20,6 +22,8 @@ def exact_log_p(slices: Slices, null: float, alternative: str, umpu: bool) -> fl
     """The natural log of the p-value along the only direction of `slices`."""
     statistic = slices.statistic(null)
     odds = slices.log_odds(np.arange(1), statistic)
+    if math.isnan(odds[0]):
+        raise InputError(FLAT)
     if not (umpu and math.isfinite(odds[0])):
         return float(log_p_value(odds, alternative)[0])
     observed, truncation = float(statistic[0]), slices.truncations(statistic)[0]
@@ -86,6 +90,7 @@ def _mass_and_mean(
     if not nodes:
         return -math.inf, math.nan
     t, law = np.concatenate(nodes), Normal() if df == math.inf else Student(df)
-    logs = law.log_density(t - observed, np.array(-observed)) + np.log(np.concatenate(weights))
+    with np.errstate(divide="ignore"):
+        logs = law.log_density(t - observed, np.array(-observed)) + np.log(np.concatenate(weights))
     masses = np.exp(logs - logs.max())
     return logs.max() + math.log(masses.sum()), np.average(_gain(t, observed, df), weights=masses)

@@ -19,6 +19,7 @@ _CROSSING = 0.85
 @compiled
 def walk(
     state: Floats,
+    start: Floats,
     rates: Floats,
     power: float,
     plan: Ints,
@@ -27,8 +28,9 @@ def walk(
 ) -> None:
     """Move along each direction in `plan`, and record a draw at each −1.
 
-    `state` is the slack of each face, then the point's projection on each direction. A unit step
-    along direction j adds rates[j] to it. The last slack, raised to `power`, weights the density.
+    `state` is the slack of each face, then how far the point's projection on each direction has
+    come from `start`; so small steps keep their digits far from the mean. A unit step along
+    direction j adds rates[j] to it. The last slack, raised to `power`, weights the density.
     """
     faces, drawn = len(state) - len(rates), 0
     for j in plan:
@@ -45,7 +47,7 @@ def walk(
         growth = rates[j, faces - 1] / max(state[faces - 1], 1e-200) if power else 0.0
         # The slice is where the log density has dropped by less than `drop`. With the length's
         # factor replaced by its tangent that is an interval, which holds the true slice.
-        drop, along = rng.standard_exponential(), state[faces + j]
+        drop, along = rng.standard_exponential(), start[j] + state[faces + j]
         slope = power * growth - along
         far = slope + math.copysign(math.sqrt(slope * slope + 2 * drop), slope)
         near = -2 * drop / far

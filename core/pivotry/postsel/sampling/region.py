@@ -13,7 +13,7 @@ THINNEST, FARTHEST = 1e-9, 1e7
 _NEWTON_STEPS = 300
 
 EMPTY = "The set is empty: no point meets every constraint. Check the signs of 'A', 'u' and 'b'."
-_FLAT = (
+FLAT = (
     f"The set has no interior: it is flat, or under {THINNEST:g} standard deviations thick. Write "
     "an equality as 'C' and 'd', not as two inequalities."
 )
@@ -109,7 +109,7 @@ def off_the_boundary(region: Region, point: Floats) -> Floats:
     nearby = region.on_sphere(nearby)
     interior = region.is_interior(nearby)
     if not interior.any():
-        raise InputError(f"On the sphere through 'y': {_FLAT[0].lower()}{_FLAT[1:]}")
+        raise InputError(f"On the sphere through 'y': {FLAT[0].lower()}{FLAT[1:]}")
     return np.array(nearby[interior.argmax()])
 
 
@@ -123,7 +123,7 @@ def _interior_point(region: Region) -> Floats:
         raise InputError(_FAR)
     point, depth = _deepest(region.faces, region.limits)
     if not region.is_interior(point[None])[0]:
-        raise InputError(EMPTY if depth < -THINNEST * max(1, np.abs(point).max()) else _FLAT)
+        raise InputError(EMPTY if depth < -THINNEST * max(1, np.abs(point).max()) else FLAT)
     return point
 
 

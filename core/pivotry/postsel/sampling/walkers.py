@@ -39,9 +39,9 @@ class GaussianWalker:
 
         def run(point: Floats, plan: Ints, rng: np.random.Generator) -> Floats:
             draws = np.empty((np.count_nonzero(plan < 0), region.dimension))
-            state = np.append(region.slack(point), directions @ point)
-            lines.walk(state, rates, power, plan, rng, draws)
-            return draws @ directions[: region.dimension]
+            state = np.append(region.slack(point), np.zeros(len(directions)))
+            lines.walk(state, directions @ point, rates, power, plan, rng, draws)
+            return point + draws @ directions[: region.dimension]
 
         return run
 

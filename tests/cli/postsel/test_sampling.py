@@ -1,0 +1,112 @@
+import csv
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from pivotry import postsel
+
+WINNER = {"A": [[-1, 1, 0], [-1, 0, 1]], "y": [2, 0, 1], "eta": [1, 0, 0]}
+
+
+def spec(keys=WINNER, name="spec.json", **more):
+    Path(name).write_text(json.dumps(keys | more))
+    return name
+
+
+def test_sample_writes_the_draws_of_the_api_and_their_diagnostics(run):
+    result = run("postsel sample --draws 1001 --seed 3 --sigma 2", spec({"A": WINNER["A"]}))
+    expected = postsel.sample(postsel.QuasiAffine(WINNER["A"], sigma=2), draws=1001, seed=3)
+    assert list(result.rows[0]) == ["chain", "z1", "z2", "z3"]
+    assert result.numbers("chain")[:5] == [1, 2, 3, 4, 1]
+    assert result.numbers("z2") == expected.z[:, 1].tolist()
+    assert f"size {expected.diagnostics.least_ess:,.0f} " in result.err
+    assert f"R-hat {expected.diagnostics.worst_r_hat:.3f}" in result.err
+
+
+def test_sphere_draws_have_rss_and_weight(run):
+    assert run("postsel sample --sphere -o out.parquet", spec(rss=4, df=3)).code == 0
+    table = pq.ParquetFile("out.parquet").read().to_pydict()
+    assert list(table) == ["chain", "z1", "z2", "z3", "rss", "weight"]
+    assert sum(np.square(table[f"z{k}"]) for k in "123") + table["rss"] == pytest.approx(9)
+    assert set(table["weight"]) == {1}
+
+
+@pytest.mark.parametrize("draws", [1, 400])
+def test_the_trace_plot_and_quiet(run, draws):
+    result = run("postsel sample -q --plot t.svg --draws", draws, spec(C=[0, 0, 1], d=1))
+    assert (len(result.rows), result.err) == (draws, "")
+    assert "Traces" in Path("t.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "keys", "message"),
+    [
+        ("sample", {"A": [[1, 0]], "covariance": [[1, 2], [2, 1]]}, "not positive semidefinite"),
+        ("sample", {"A": [[1, 1], [-1, -1]], "u": [-1, 1]}, "spec.json: The set has no interior"),
+        ("sample", {"A": [[1], [-1]], "u": [1, 1]}, "spec.json: The set is empty"),
+        ("sample --sphere", {"A": [[1, 0]]}, "There is no 'y'"),
+        ("sample --how-often 2", {"A": [[1, 0]]}, "There is no 'eta'"),
+        ("sample --chains 1000", WINNER, "'chains' must be"),
+        ("sample --plot spec.json", WINNER, ".png"),
+        ("test --save-draws spec.json", WINNER, "would be lost"),
+        ("test --save-draws out.csv", WINNER, "one place"),
+        ("test --eta 1,0,0 --eta 2,0,0", WINNER, "combination"),
+        ("test --umpu --alternative less", WINNER, "two-sided"),
+        ("test", {"A": [[-1]], "y": [1], "eta": [1]}, "--sigma"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_written(run, line, keys, message):
+    result = run(f"postsel {line} -o out.csv", spec(keys))
+    assert result.code == 2
+    assert message in result.err
+    assert [path.name for path in Path().iterdir()] == ["spec.json"]
+
+
+def test_the_report_and_the_saved_draws_agree(run):
+    result = run(
+        "postsel test --alternative greater --sigma 1 --alpha 10% --save-draws d.csv", spec()
+    )
+    [row] = result.rows
+    assert list(row) == ["name", "estimate", "p_value", "mc_error", "ess", "r_hat", "reject"]
+    assert abs(float(row["p_value"]) - (1 - 0.97724987**3)) < 4 * float(row["mc_error"])
+    assert row["reject"] == "true"
+    assert "The null: η·μ = 0" in result.err
+    saved = list(csv.DictReader(Path("d.csv").read_text().splitlines()))
+    assert len(saved) == 5000
+    assert np.mean([float(draw["z1"]) >= 2 for draw in saved]) == float(row["p_value"])
+
+
+@pytest.mark.parametrize("command", ["lasso", "sqrt-lasso", "stepwise --sigma 54", "lar --steps 3"])
+def test_a_saved_selection_gets_the_same_p_values(run, sample_data, command):
+    table = sample_data / "diabetes.csv"
+    selected = run(f"postsel {command} --target target --save-spec s.npz", table)
+    tested = run("postsel test s.npz --equal-tailed --save-draws d.csv --draws 8 --burnin 8")
+    assert tested.numbers("p_value") == pytest.approx(selected.numbers("p_value"), rel=1e-6, abs=0)
+    assert Path("d.csv").read_text().startswith("name,chain,z1")
+
+
+def test_an_empty_selection_is_an_empty_report(run, sample_data):
+    run(
+        "postsel lasso --target target --lambda 1000 --save-spec s.npz",
+        sample_data / "diabetes.csv",
+    )
+    assert run("postsel test s.npz --save-draws d.csv").rows == []
+
+
+def test_the_first_run_is_announced_and_ctrl_c_stops_a_long_one(tmp_path):
+    words = ["postsel", "sample", spec(name=tmp_path / "s.json"), "--draws", "100000000000"]
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, env=fresh, **pipes) as process:
+        assert process.stdout.readline() == b"chain,z1,z2,z3\n"
+        process.send_signal(signal.SIGINT)
+        errors = process.communicate(timeout=30)[1]
+    assert process.returncode == 130
+    assert errors.startswith(b"Compiling")
+    assert errors.count(b"\n") == 1

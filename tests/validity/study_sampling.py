@@ -1,0 +1,95 @@
+"""`postsel test`, under its null"""
+
+import io
+
+import numpy as np
+from scipy import special
+
+from pivotry import postsel
+from tests.validity.rates import Rate
+
+QUICK = {"draws": 1000, "burnin": 80, "threads": 1}
+DF, SIGMA = 3, 2.0
+A = np.array([[-1.0, 0.3, 0.0], [0.2, -1.0, 0.4]])
+U, B, ETA = np.array([1.0, -2.0]), np.array([-0.7, 0.4]), np.array([1.0, 0.2, 0.0])
+
+
+def selected(rng, count, mean):
+    """Pairs of y and rss that fell in the set."""
+    z, rss = (
+        mean + SIGMA * rng.normal(size=(99 * count, 3)),
+        SIGMA**2 * rng.chisquare(DF, 99 * count),
+    )
+    inside = (z @ A.T + U <= np.outer(np.sqrt(rss), B)).all(axis=1)
+    assert inside.sum() >= count
+    return zip(z[inside][:count], rss[inside], strict=False)
+
+
+def levels(p_values, setting, method="test"):
+    for level in 0.05, 0.5:
+        yield Rate.of(np.less_equal(p_values, level), method, setting, f"p ≤ {level}", "=", level)
+
+
+def by_rejection(rng, count):
+    for setting, sigma, mean, eta, options in (
+        ("sphere, UMPU", None, 0, ETA, {}),
+        ("sphere, greater", None, 0, ETA, {"alternative": "greater"}),
+        ("sigma known, equal-tailed", SIGMA, 0, ETA, {"umpu": False}),
+        ("sigma known, UMPU, another row free", SIGMA, [-0.4, 2, 0], [ETA, [0, 1, 0]], {}),
+    ):
+        p_values = []
+        for seed, (y, rss) in enumerate(selected(rng, count, mean)):
+            region = postsel.QuasiAffine(A, U, B, rss=rss, df=DF, sigma=sigma)
+            p_values.append(
+                postsel.gibbs_test(region, eta, y, seed=seed, **options | QUICK)[0].p_value
+            )
+        yield from levels(p_values, setting)
+
+
+def through_a_file(selection):
+    file = io.BytesIO()
+    selection.spec().write(file, archive=True)
+    file.seek(0)
+    return postsel.load_spec(file)
+
+
+def beside_a_strong_variable(rng, count, sigma):
+    """The lasso picks a strong variable, and a null one whose correlation with it is 0.7."""
+    X = rng.normal(size=(30, 3))
+    X[:, 1] = 0.7 * X[:, 0] + 0.714 * X[:, 1]
+    free, alone = [], []
+    while len(free) < count:
+        selection = postsel.lasso(X, X[:, 0] + rng.normal(size=30), lam=0.05, sigma=sigma)
+        if np.isin(["x1", "x2"], [effect.name for effect in selection]).all():
+            spec = through_a_file(selection)
+            row, region = spec.names.index("x2"), spec.constraints
+            free.append(postsel.gibbs_test(region, spec.eta, spec.y)[row].p_value)
+            if sigma:
+                alone.append(postsel.gibbs_test(region, spec.eta[row], spec.y, **QUICK)[0].p_value)
+    setting = f"saved lasso, null beside a strong variable, sigma {'known' if sigma else 'unknown'}"
+    yield from levels(free, setting)
+    if alone:
+        yield Rate.of(np.less_equal(alone, 0.05), "that row alone", setting, "p ≤ 0.05", "", 0.05)
+
+
+def stated_errors(count):
+    """The largest of five means, whose exact p-value is known."""
+    region, eta = postsel.QuasiAffine(np.c_[-np.ones(4), np.eye(4)], sigma=1), np.eye(5)[0]
+    for t in 2, 5:
+        exact, covered = -np.expm1(5 * special.log_ndtr(t)), []
+        for seed in range(count):
+            [row] = postsel.gibbs_test(
+                region, eta, t * eta, alternative="greater", seed=seed, **QUICK
+            )
+            covered.append(abs(row.p_value - exact) <= 1.96 * row.mc_error)
+        yield Rate.of(
+            covered, "test", f"exact p {exact:.2g}", "p ± 1.96 mc_error covers", "=", 0.95
+        )
+
+
+def rates(effort):
+    rng = np.random.default_rng(0)
+    yield from by_rejection(rng, 100 * effort)
+    for sigma in None, 1.0:
+        yield from beside_a_strong_variable(rng, 100 * effort, sigma)
+    yield from stated_errors(50 * effort)
