@@ -69,9 +69,7 @@ def additive(sample: Sample, bent: bool) -> list[CrossFit]:
         curves = Curves.of([basis.knots for basis in bases], heights)
         model: Model = chained(curves, linear(np.ones((sample.width, 1)), intercept))
         # With rows to spare, a row's own weight in the fit is too small to matter.
-        honest = (
-            predicted[: len(held), None] if len(part) == len(sample) else model.predict(held.matrix)
-        )
+        honest = predicted[: len(held), None] if len(part) == len(sample) else held.through(model)
         fits.append(CrossFit(model, held, honest))
     return fits
 

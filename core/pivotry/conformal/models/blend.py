@@ -56,7 +56,7 @@ def _boosting(sample: Sample, params: dict[str, Any], tick: Tick) -> CrossFit:
     if not sample.indicators:
         return cross_fit(learner, sample, tick)
     ranking = _ranking(sample)
-    fit = cross_fit(learner, replace(sample, matrix=ranking.predict(sample.matrix)), tick)
+    fit = cross_fit(learner, replace(sample, matrix=sample.through(ranking)), tick)
     return CrossFit(chained(ranking, fit.model), sample.held_out(), fit.predicted)
 
 
@@ -65,7 +65,7 @@ def _boosting_from(start: Model, sample: Sample, params: dict[str, Any], tick: T
 
     Only on a large table does that overfit too little to spoil the held-out residuals.
     """
-    first = start.predict(sample.matrix)
+    first = sample.through(start)
     errors = replace(sample, matrix=beside(sample.matrix, first), target=sample.target - first)
     rest = _boosting(errors, params, tick)
     model = Stack(sample.width, (start, rest.model), linear([[1], [1]]))

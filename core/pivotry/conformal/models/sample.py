@@ -12,6 +12,7 @@ from pivotry.types import Floats, Ints
 
 FOLDS = 5
 _ENOUGH_RESIDUALS = 15_000
+_ROWS_AT_ONCE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,14 @@ class Sample:
     def take(self, rows: Ints) -> Self:
         matrix = self.matrix.T.take(rows, axis=1).T
         return replace(self, matrix=matrix, target=self.target[rows], units=self.units[rows])
+
+    def through(self, model: Model) -> Floats:
+        """The model's outputs for these rows, a few at a time to save memory."""
+        outputs = np.empty((len(self), model.outputs), order="F")
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            outputs[rows] = model.predict(self.matrix[rows])
+        return outputs
 
     def first_units(self, rows: int) -> Self:
         """At most this many rows, taken unit by unit."""
@@ -82,7 +91,7 @@ def cross_fit(learner: Learner, sample: Sample, tick: Tick) -> CrossFit:
     def fit(fold: tuple[Ints, Ints]) -> tuple[Model, Floats]:
         held = sample.take(fold[1])
         model = learner(sample.take(fold[0]), held)
-        return model, model.predict(held.matrix)
+        return model, held.through(model)
 
     models, predicted = [], []
     for model, part in threads.each(fit, sample.folds(), sample.matrix.size):

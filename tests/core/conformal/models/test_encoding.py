@@ -5,7 +5,7 @@ import pytest
 from pivotry.columns import Columns
 from pivotry.conformal.models import ModelChoice, fit_encoder, fit_point
 from pivotry.conformal.models.encoding import encode
-from pivotry.errors import InputError
+from pivotry.errors import InputError, PivotryWarning
 
 
 def test_useless_columns_are_left_out_and_named():
@@ -63,6 +63,16 @@ def test_a_stray_word_among_numbers_is_an_error_in_any_row():
     rows = Columns.of({"x": [*map(str, range(40)), "oops"]})
     with pytest.raises(InputError, match=r"column 'x', row 41: 'oops'.*--ignore"):
         ModelChoice().for_table(rows, ["x"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_amounts_with_a_unit_get_a_warning_and_other_text_does_not():
+    forms = {"length": "{} mm", "price": "${}.50", "shop": "shop {}"}
+    rows = Columns.of({name: [*map(form.format, range(30))] for name, form in forms.items()})
+    for name in "length", "price":
+        with pytest.warns(PivotryWarning, match=f"'{name}' is read as text"):
+            ModelChoice().for_table(rows, [name])
+    ModelChoice(categories=("length",)).for_table(rows, ["shop", "length"])
 
 
 def test_a_label_mean_never_uses_the_rows_own_unit():
