@@ -1,6 +1,7 @@
 import math
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -87,7 +88,6 @@ def test_options_change_the_moves_but_not_the_law(options, sphere):
     assert (drawn.z[:4] != sample(region, Y, sphere=sphere, draws=4, burnin=200, **other).z).all()
 
 
-@pytest.mark.filterwarnings("ignore:The chains have not mixed")
 @settings(max_examples=40)
 @given(st.integers(0, 10**6), st.booleans(), st.booleans(), st.booleans())
 def test_every_draw_is_in_the_set_and_keeps_its_radius(seed, sphere, projector, conditioned):
@@ -96,7 +96,8 @@ def test_every_draw_is_in_the_set_and_keeps_its_radius(seed, sphere, projector, 
     matrix = rng.normal(size=(7, 7)) * 10.0 ** rng.integers(-9, 9)
     keys, eta, y = transformed(with_projector(keys) if projector else keys, eta, y, matrix)
     region = QuasiAffine(**keys, **({"C": eta, "d": eta @ y} if conditioned else {}))
-    z = sample(region, y, sphere=sphere, draws=24, burnin=50).z
+    with warnings.catch_warnings(action="ignore", category=PivotryWarning):  # Too short to mix.
+        z = sample(region, y, sphere=sphere, draws=24, burnin=50).z
     assert all(map(region.contains, z))
     assert len(np.unique(z[:, 0])) == len(z)
     if sphere:
