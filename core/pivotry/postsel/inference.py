@@ -36,7 +36,7 @@ class Inference:
     ci_upper: float
     truncation: IntervalSet
     on_face: bool
-    """The observation lies exactly on the boundary, which the Gaussian model rules out."""
+    """The observation is on the boundary but for rounding, which the Gaussian model rules out."""
 
 
 def infer(
@@ -61,8 +61,8 @@ def infer(
     )
     if touching := [result.name for result in results if result.on_face]:
         warn(
-            f"'y' lies exactly on a face of the set along {listed(touching)}. That has probability "
-            "zero, so the p-value means little. Was 'y' rounded?"
+            f"'y' lies on a face of the set along {listed(touching)}, up to rounding error. That "
+            "has probability zero, so the p-value means little. Was 'y' rounded?"
         )
     warn_of_empty_intervals(results, level)
     return results

@@ -22,6 +22,9 @@ LARGEST_STATISTIC = 1e40
 # A face nearer than _TOUCHING is put at _ON_FACE: nearer than any statistic can resolve, yet far
 # enough that no square overflows.
 _TOUCHING, _ON_FACE = 1e-30, 1e-80
+# In standard errors: a face this near was met by a tie that rounding then broke. Continuous noise
+# comes so near about once in 50,000 tests. A slice that is narrow anyway is given less room.
+_TIED, _NARROWEST = 1e-5, 1e-2
 _CELLS_AT_ONCE = 1 << 17
 
 
@@ -50,8 +53,10 @@ class Slices(ABC):
 
     @property
     def on_face(self) -> Bools:
-        """Whether the observation lies on the boundary of each slice."""
-        touching: Bools = (np.abs(self.slope) + np.abs(self.lift)).max(axis=1) > 2 / _TOUCHING
+        """Whether the observation lies on the boundary of each slice, up to rounding error."""
+        nearest = (np.abs(self.slope) + np.abs(self.lift) / math.sqrt(self.df)).max(axis=1)
+        farther = np.abs(_extremes(self.slope)).min(axis=1)
+        touching: Bools = nearest * _TIED > np.clip(farther, 1, 1 / _NARROWEST)
         return touching
 
     def statistic(self, null: float) -> Floats:

@@ -63,9 +63,9 @@ def load_spec(
             if "names" in keys and eta is None:
                 namings.add(keys["names"])
     with naming_files(*sources):
+        parts = merged([*with_one_residual(specs), replaced])
         if names is None and len(namings) > 1:
             raise InputError("The specs disagree on 'names'. Give them once.")
-        parts = merged([*with_one_residual(specs), replaced])
         return _checked(as_parts(parts), next(iter(namings), None) if names is None else names)
 
 

@@ -128,8 +128,9 @@ def effects_of(
         raise UntrustedResultError(f"The selection event could not be verified. {error}") from None
     if tied := [result.name for result in results if result.on_face]:
         warn(
-            f"An exact tie decided the selection of {listed(tied)}. The test assumes continuous "
-            "noise, which rules ties out, so those p-values and intervals are left empty."
+            f"Up to rounding error, a tie decided the selection of {listed(tied)}. The test "
+            "assumes continuous noise, which rules ties out, so those p-values and intervals are "
+            "left empty."
         )
     warn_of_empty_intervals(results, level)
     line, df, tail = IntervalSet([(-math.inf, math.inf)]), event.noise.df, float(1 - level) / 2

@@ -93,16 +93,17 @@ class Walk:
 
 def walk(design: Design, most_steps: int, weights_of: Weights) -> Walk:
     """Take steps until enough are taken, or no column is left that could improve the fit."""
-    X = design.X
+    # Less dust than a solver leaves: a tie that slips through is still seen in its slice.
+    X, dust = design.X, design.dust / 10
     basis, coordinates = np.empty((most_steps, len(X))), np.empty((most_steps, X.shape[1]))
     inner, squares, pull = design.y @ X, np.ones(X.shape[1]), np.zeros(X.shape[1])
     steps: list[Step] = []
     while True:
         taken = len(steps)
-        step = _contest(inner, squares, pull, weights_of, design.dust)
+        step = _contest(inner, squares, pull, weights_of, dust)
         if step is None or taken == most_steps:
             score = float(step.scores.max()) if step else 0.0
-            return Walk(steps, coordinates[:taken], basis[:taken] @ design.y, score, design.dust)
+            return Walk(steps, coordinates[:taken], basis[:taken] @ design.y, score, dust)
         steps.append(step)
         rest = without(basis[:taken].T, without(basis[:taken].T, X[:, step.winner]))
         basis[taken] = rest / np.linalg.norm(rest)
