@@ -58,5 +58,10 @@ def _draw_intervals(axes: Any, effects: tuple[Effect, ...]) -> None:
 
 
 def _in_own_units(effect: Effect) -> str:
-    ends = "none" if np.isnan(effect.ci_lower) else f"{effect.ci_lower:.3g}, {effect.ci_upper:.3g}"
-    return f"{effect.estimate:.3g}  [{ends}]"
+    """With enough digits to show the standard error, however far from zero the estimate is."""
+    digits = min(max(3, 2 + int(np.log10(1 + abs(effect.estimate) / effect.std_error))), 12)
+    estimate, lower, upper = (
+        f"{float(f'{value:.{digits}g}'):.{max(digits, 7)}g}"
+        for value in (effect.estimate, effect.ci_lower, effect.ci_upper)
+    )
+    return f"{estimate}  [none]" if np.isnan(effect.ci_lower) else f"{estimate}  [{lower}, {upper}]"

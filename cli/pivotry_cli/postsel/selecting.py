@@ -13,6 +13,7 @@ from pivotry import InputError, postsel
 from pivotry.errors import counted
 from pivotry.levels import as_level, percent
 from pivotry.postsel.selection.design import Design
+from pivotry.postsel.selection.tables import design_of_batches, design_of_table, holds_only_numbers
 from pivotry_cli import console
 from pivotry_cli.files import atomic_file, refuse_to_replace
 from pivotry_cli.options import DropMissing, Features, Ignore, Level, Plot, TablePath, split_list
@@ -27,7 +28,7 @@ Lambda = Annotated[
         "--lambda",
         metavar="L",
         help="The penalty, on standardised columns. Never tune it on the target. "
-        "Default: just above simulated noise.",
+        "Default: set by simulated noise.",
     ),
 ]
 Steps = Annotated[
@@ -46,6 +47,9 @@ class SelectionOptions:
     reading: Reading
     features: Features = None
     ignore: Ignore = None
+    categories: Annotated[
+        str | None, typer.Option(metavar="COLS", help="Columns whose numbers are labels.")
+    ] = None
     drop_missing: DropMissing = False
     level: Level = "0.9"
     plot: Plot = None
@@ -63,9 +67,7 @@ class SelectionOptions:
     ) -> None:
         """`model` is what must be true for an estimate of sigma to be right."""
         level = as_level(self.level)
-        check_plot(self.plot)
-        for path in self.save_spec, self.plot:
-            refuse_to_replace(path, self.table)
+        self._check_outputs()
         table, design = self._read()
         with console.progress("Testing") as progress:
             try:
@@ -83,20 +85,31 @@ class SelectionOptions:
         self.output.report(cells | numbers_of(rows, more_numbers), like=table)
         console.summary(_chosen(selection, design), _guarantee(selection, model), note)
 
+    def _check_outputs(self) -> None:
+        check_plot(self.plot)
+        for path in self.save_spec, self.plot:
+            refuse_to_replace(path, self.table)
+        paths = [path.resolve() for path in (self.save_spec, self.plot, self.output.output) if path]
+        for path in paths:
+            if paths.count(path) > 1 and not path.is_char_device():
+                raise InputError(f"{path.name} is named for two outputs. Give each its own file.")
+
     def _read(self) -> tuple[Table, Design]:
         features, ignore = split_list(self.features), split_list(self.ignore) or []
-        with self.reading.open(self.table, [self.target, *(features or [])]) as table:
-            used = table.header.features(features, [self.target, *ignore])
-            with console.progress("Reading") as progress:
-                rows = table.read([*used, self.target])
-                design = postsel.regression(
-                    rows,
-                    self.target,
-                    features=used,
-                    drop_missing=self.drop_missing,
-                    progress=progress,
-                )
-        return table, design
+        target, drop = self.target, self.drop_missing
+        with (
+            self.reading.open(self.table, [target, *(features or [])]) as table,
+            console.progress("Reading") as progress,
+        ):
+            header = table.header
+            used = header.features(features, [target, *ignore])
+            labelled = header.features(split_list(self.categories) or [], ())
+            categories = [name for name in labelled if name in used]
+            if holds_only_numbers(header, used) and not categories:
+                batches = table.observations([*used, target], progress)
+                return table, design_of_batches(header, batches, target, used, drop)
+            rows = table.read([*used, target], progress)
+            return table, design_of_table(rows, target, used, categories, drop)
 
 
 def _chosen(selection: postsel.Selection, design: Design) -> str:

@@ -2,6 +2,8 @@ import math
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 COMMANDS = ["lasso", "sqrt-lasso", "stepwise", "lar"]
@@ -78,6 +80,49 @@ def test_text_columns_become_indicators_and_stay_text_in_the_plot(run):
     assert "=$site$=ZA" in Path("p.svg").read_text()
 
 
+def test_numbers_can_be_named_as_categories(run):
+    columns, months = random_columns(), [9, 10, 11, 9] * 5
+    indicators = {f"month={m}": [int(month == m) for month in months[1:]] for m in (10, 11)}
+    write(**{name: values[1:] for name, values in columns.items()}, **indicators)
+    expected = run("postsel stepwise t.csv --target y").out
+    write(**columns, month=["NA", *months[1:]])
+    command = "postsel stepwise t.csv --target y --categories"
+    assert "column 'month', row 1: the value is missing" in run(f"{command} Month").err
+    assert run(f"{command} Month --drop-missing").out == expected
+    assert "Did you mean 'month'?" in run(f"{command} moth").err
+
+
+@pytest.mark.parametrize(("rows", "rows_a_file"), [(3000, 700), (5, 2)])
+def test_parquet_in_batches_gives_the_numbers_of_the_whole_table(run, rows, rows_a_file):
+    columns = random_columns(rows)
+    columns["b"][-2:] = np.nan
+    write(**columns)
+    Path("parts").mkdir()
+    for start in range(0, rows, rows_a_file):
+        pq.write_table(pa.table(columns).slice(start, rows_a_file), f"parts/{start:04}.parquet")
+    assert f"'b', row {rows - 1}: the value is" in run("postsel lar parts --target y").err
+    whole, batched = (
+        run(f"postsel lar {table} --target y --sigma 1 --drop-missing")
+        for table in ("t.csv", "parts")
+    )
+    assert "Dropped 2 rows" in batched.err
+    assert batched.err == whole.err
+    for column in "estimate", "log10_p", "ci_lower":
+        assert batched.numbers(column) == pytest.approx(whole.numbers(column), rel=1e-9)
+
+
+def test_the_plot_shows_enough_digits_to_tell_the_ends_apart(run):
+    write_contrasts(50_000)
+    run("postsel lasso t.csv --target y --sigma 1 --plot p.svg")
+    assert "50000  [49998.4, 50001.6]" in Path("p.svg").read_text()
+
+
+def test_the_report_cannot_overwrite_the_spec(run):
+    write(**random_columns())
+    result = run("postsel lasso t.csv --target y --save-spec out.json -o ./out.json")
+    assert (result.code, Path("out.json").exists()) == (2, False)
+
+
 def test_missing_cells_are_dropped_only_on_request(run):
     columns = random_columns()
     write(**{name: values[1:] for name, values in columns.items()})
@@ -97,6 +142,13 @@ def test_missing_cells_are_dropped_only_on_request(run):
         (20, lambda t: {"minus": -t["a"]}, "--sigma 1", "'a', 'minus' are duplicates"),
         (4, lambda t: {"c": -t["a"]}, "--sigma 1 --lambda 0.5", "'a', 'c' are duplicates"),
         (20, lambda t: {"sum": t["a"] + t["c"] + 1}, "", "'a', 'c', 'sum' are collinear"),
+        (
+            20,
+            lambda t: {"town": list("pqrs") * 5, "land": list("uuvv") * 5},
+            "",
+            "'town', 'land' are collinear through 'town=r', 'town=s', 'land=v'",
+        ),
+        (20, lambda t: {"home": [*range(19), "7A"]}, "", "in --ignore or --categories"),
         (20, lambda t: {"id": [f"p{row}" for row in range(20)]}, "", "'id': 20 different texts"),
         (20, lambda t: {"copy": 2 * t["y"]}, "", "fitted exactly by 'copy'"),
         (4, lambda t: {}, "", "Give --sigma, or use sqrt-lasso"),

@@ -1,4 +1,6 @@
+import itertools
 import math
+import warnings
 from dataclasses import astuple
 
 import numpy as np
@@ -182,9 +184,36 @@ def test_an_exact_tie_gets_no_p_value_instead_of_zero(procedure):
     assert [math.isnan(effect.p_value) for effect in selection] == [False, True, True]
 
 
+@pytest.mark.parametrize("procedure", [stepwise, lar])
+@pytest.mark.parametrize(
+    "stored",
+    [lambda y: y + 1e5, lambda y: y + 1e9, lambda y: (y + 2000).astype(np.float32)],
+    ids=["offset", "large offset", "single precision"],
+)
+def test_a_tie_that_rounding_breaks_is_not_a_discovery(procedure, stored):
+    X = np.array(list(itertools.product([0, 1], repeat=3)))
+    y = np.array([0.1, 0.31, 0.16, 0.9, 0.8, 0.42, 0.57, 0.6])  # x2 and x3 each add 0.15.
+    with pytest.warns(PivotryWarning, match="tie decided the selection of 'x.', 'x.'"):
+        selection = procedure(X, stored(y))
+    assert [math.isnan(effect.p_value) for effect in selection] == [False, True, True]
+
+
+def test_a_strong_signal_makes_no_false_ties():
+    X, y = problem(0, rows=40, columns=100)
+    assert np.isfinite(numbers(lar(X, y + 1e8 * X[:, 0], sigma=1))[:, 3]).all()
+
+
 def test_categories_that_look_alike_get_a_warning():
     with pytest.warns(PivotryWarning, match="'Yes', 'yes' look alike"):
         regression({"smoker": ["Yes", "no", "yes", "no"] * 2}, range(8))
+
+
+def test_amounts_written_as_text_get_a_warning():
+    table = {"price": [f"${number}" for number in range(12)] * 3}
+    with pytest.warns(PivotryWarning, match="'price' has 12 texts such as '.0'"):
+        regression(table, range(36))
+    with warnings.catch_warnings(action="error"):
+        assert len(regression(table, range(36), categories=["price"]).names) == 11
 
 
 def test_a_long_walk_keeps_every_row_that_binds():

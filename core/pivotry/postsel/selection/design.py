@@ -1,22 +1,30 @@
 """A regression, centred and scaled, and reduced to no more rows than it has columns."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pivotry.errors import InputError, counted, listed
 from pivotry.postsel.gaussian import DUST, lengths
 from pivotry.postsel.keys import as_parts
-from pivotry.types import Floats, Ints, Progress, no_progress
+from pivotry.postsel.selection.centring import Centred
+from pivotry.types import Floats, Ints
 
 # A unit column whose residual on others is shorter than this is collinear with them, as in R's lm.
 COLLINEAR = 1e-7
 LARGEST_VALUE = 1e40
 
-_ROWS_AT_ONCE = 1024
 _NOISE_DRAWS = 500
+
+
+class Variable(NamedTuple):
+    name: str
+    column: str
+    """The column that it was made from, which is what a user can leave out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,42 +39,32 @@ class Design:
     y: Floats
     rss: float
     rows: int
-    names: tuple[str, ...]
+    variables: tuple[Variable, ...]
     scales: Floats
     """The length of each centred column, in the data's own units."""
 
     @classmethod
-    def of(
-        cls,
-        block: Callable[[slice], Floats],
-        rows: int,
-        names: Sequence[str],
-        target: str,
-        progress: Progress = no_progress,
-    ) -> "Design":
-        """`block` gives a fresh array of some rows: the named columns, then the target."""
-        if not names:
-            raise InputError(f"There is no column to choose from, besides the target {target!r}.")
+    def of(cls, table: Centred, variables: Sequence[Variable], target: str) -> "Design":
+        """The table's columns are the variables, then the target."""
+        matrix, first, rows = table
         if rows < 3:
             raise InputError(f"There must be at least 3 rows; got {rows}.")
-        is_tall = rows > len(names)
-        first = block(slice(1))[0]
+        if not variables:
+            raise InputError(f"There is no column to choose from, besides the target {target!r}.")
         with np.errstate(all="ignore"):
-            if is_tall:
-                matrix = _triangle(block, first, rows, progress)
-            else:
-                matrix = block(slice(rows))
-                matrix -= first
-                matrix -= matrix.mean(axis=0)
             scales = lengths(matrix.T)
-        _check_spreads(scales / math.sqrt(rows), first, [*names, target])
+        _check_spreads(scales / math.sqrt(rows), first, [*_columns(variables), target])
         y, X = matrix[:, -1].copy(), matrix[:, :-1]
         X /= scales[:-1]
-        if not is_tall:
-            _check_duplicates(X, names)
-            return cls(X, y, 0.0, rows, tuple(names), scales[:-1])
-        check_collinear(X[:-1], names)
-        return cls(X[:-1], y[:-1], float(y[-1] ** 2), rows, tuple(names), scales[:-1])
+        if rows <= len(variables):
+            _check_duplicates(X, variables)
+            return cls(X, y, 0.0, rows, tuple(variables), scales[:-1])
+        check_collinear(X[:-1], variables)
+        return cls(X[:-1], y[:-1], float(y[-1] ** 2), rows, tuple(variables), scales[:-1])
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables)
 
     @property
     def df(self) -> int:
@@ -138,43 +136,33 @@ class Noise:
         return {"rss": self.length**2, "df": self.df} if self.length else {"sigma": self.sigma}
 
 
-def check_collinear(triangle: Floats, names: Sequence[str]) -> None:
+def check_collinear(triangle: Floats, variables: Sequence[Variable]) -> None:
     """Name the first dependent column, given R of unit columns' QR decomposition."""
     dependent = np.flatnonzero(np.abs(np.diag(triangle)) < COLLINEAR)
     if dependent.size:
         last = dependent[0]
         weights = np.abs(np.linalg.solve(triangle[:last, :last], triangle[:last, last]))
-        raise _redundant([names[column] for column in [*_leading(weights), last]])
+        raise _redundant([variables[column] for column in [*_leading(weights), last]])
 
 
 def _leading(weights: Floats) -> Ints:
     return np.flatnonzero(weights > 1e-5 * weights.max())
 
 
-def _redundant(names: list[str]) -> InputError:
-    fault = "duplicates, but for sign, scale or shift" if len(names) == 2 else "collinear"
+def _columns(variables: Iterable[Variable]) -> list[str]:
+    return [variable.column for variable in variables]
+
+
+def _redundant(variables: list[Variable]) -> InputError:
+    columns = list(dict.fromkeys(_columns(variables)))
+    indicators = [variable.name for variable in variables if variable.name != variable.column]
+    fault = "duplicates, but for sign, scale or shift" if len(columns) == 2 else "collinear"
+    if indicators:
+        fault = f"collinear through {listed(indicators)}"
     return InputError(
-        f"The columns {listed(names)} are {fault}, so their effects cannot be told apart. "
+        f"The columns {listed(columns)} are {fault}, so their effects cannot be told apart. "
         "Leave one out with --ignore."
     )
-
-
-def _triangle(
-    block: Callable[[slice], Floats], first: Floats, rows: int, progress: Progress
-) -> Floats:
-    """R of the centred table's QR decomposition, built from blocks that fit in the cache."""
-    width = len(first) + 1
-    triangle = np.zeros((width, width))
-    step = max(_ROWS_AT_ONCE, 8 * width)
-    for start in range(0, rows, step):
-        values = block(slice(start, start + step))
-        stacked = np.empty((width + len(values), width), order="F")
-        # Taking off the first row loses no digits to a large mean; the ones do the centring.
-        stacked[:width], stacked[width:, 0], stacked[width:, 1:] = triangle, 1, values - first
-        triangle[:] = np.linalg.qr(stacked, mode="r")
-        progress(start + len(values), rows)
-    # With a positive diagonal, R does not depend on the order of the rows.
-    return (triangle * np.where(np.diag(triangle) < 0, -1, 1)[:, None])[1:, 1:]
 
 
 def _check_spreads(spreads: Floats, first: Floats, names: list[str]) -> None:
@@ -194,7 +182,7 @@ def _check_spreads(spreads: Floats, first: Floats, names: list[str]) -> None:
         )
 
 
-def _check_duplicates(X: Floats, names: Sequence[str]) -> None:
+def _check_duplicates(X: Floats, variables: Sequence[Variable]) -> None:
     """Duplicates have the same shadow on a random line, so they sort next to each other."""
     line = np.random.default_rng(0).standard_normal(len(X))
     shadows = np.abs(line @ X)
@@ -203,4 +191,4 @@ def _check_duplicates(X: Floats, names: Sequence[str]) -> None:
         first, second = sorted(order[at : at + 2])
         rest = X[:, second] - X[:, first] * (X[:, first] @ X[:, second])
         if np.linalg.norm(rest) < COLLINEAR:
-            raise _redundant([names[first], names[second]])
+            raise _redundant([variables[first], variables[second]])

@@ -39,7 +39,7 @@ class Support:
     def of(cls, design: Design, signs: Floats) -> "Support":
         columns = np.flatnonzero(signs)
         basis, triangle = np.linalg.qr(design.X[:, columns])
-        check_collinear(triangle, design.named(columns))
+        check_collinear(triangle, [design.variables[column] for column in columns])
         inverse, z = np.linalg.inv(triangle), design.y @ basis
         tilt, rest = signs[columns] @ inverse, design.y - basis @ z
         inner, pull = np.array([rest, basis @ tilt]) @ design.X
