@@ -11,15 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pivotry import arrow
+from pivotry.dates import DATE, TWO_WAY_DATE, days_since_1970
 from pivotry.errors import InputError, counted, suggestion, warn
 from pivotry.labels import Labels, tidy
 from pivotry.notation import MISSING, NUMBER_LIKE, Notation
 from pivotry.types import Bools, Floats, Ints
 
 Kind = Literal["number", "text", "date", "other"]
-
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d(:?\d\d)?)?"
-_ZONE = r"(:\d\d(\.\d+)?)(Z|[-+]\d\d(:?\d\d)?)$"
 
 
 def name_key(name: str) -> str:
@@ -201,31 +199,31 @@ class Columns:
     def dates(self, name: str) -> Floats:
         """Days since 1970 by the clock as written, with any time zone set aside; NaN where missing."""
         cells = pc.utf8_trim_whitespace(self._text(name)).cast(pa.string())
-        written = arrow.matches(cells, _ISO_DATE)
+        written = arrow.matches(cells, DATE)
         unreadable = ~written & ~arrow.matches(cells, MISSING) & ~arrow.to_bools(cells.is_null())
         self.refuse(unreadable, name, "this is not a date like 2024-01-31.")
-        clock = pc.replace_substring_regex(cells.filter(arrow.from_numpy(written)), _ZONE, r"\1")
+        days = np.full(len(cells), np.nan)
         try:
-            seconds = pc.utf8_slice_codeunits(clock, 0, 19).cast(pa.timestamp("s")).cast(pa.int64())
+            days[written] = days_since_1970(cells.filter(arrow.from_numpy(written)))
         except pa.ArrowInvalid as error:
             raise self.error(f"there is an impossible date. {error}", name) from None
-        days = np.full(len(cells), np.nan)
-        days[written] = arrow.to_floats(seconds) / 86_400
         return days
 
     def kind(self, name: str) -> Kind:
         """What a column holds. Numbers with a few stray words are "number": reading them fails."""
-        cells = self._cells(name)
-        if _is_numeric(cells.type):
+        stored = self.table.column(self.index(name)).type
+        stored = stored.value_type if pa.types.is_dictionary(stored) else stored
+        if _is_numeric(stored):
             return "number"
-        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        if pa.types.is_timestamp(stored) or pa.types.is_date(stored):
             return "date"
-        if not arrow.is_text(cells.type):
-            return "text" if pa.types.is_boolean(cells.type) else "other"
+        if not arrow.is_text(stored) and not pa.types.is_string_view(stored):
+            return "text" if pa.types.is_boolean(stored) else "other"
+        cells = self._cells(name)
         with contextlib.suppress(pa.ArrowInvalid):
             cells.cast(pa.float64())
             return "number"
-        return _kind_of_text(cells)
+        return _kind_of_text(cells, name)
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -233,15 +231,19 @@ def _is_numeric(kind: pa.DataType) -> bool:
     return any(test(kind) for test in tests)
 
 
-def _kind_of_text(cells: pa.Array) -> Kind:
+def _kind_of_text(cells: pa.Array, name: str) -> Kind:
     tally = pc.value_counts(pc.utf8_trim_whitespace(cells.drop_null()))
     values, counts = tally.field("values"), arrow.to_ints(tally.field("counts"))
     present, numeric = ~arrow.matches(values, MISSING), arrow.matches(values, NUMBER_LIKE)
+    if arrow.matches(values, DATE)[present].all() and present.any():
+        return "date"
     words, numbers = counts[present & ~numeric].sum(), counts[numeric].sum()
     # A few values and a word that recurs, as in 1, 2, 3+, are categories and not a damaged column.
     if words == 0 or (4 * words <= numbers and (words == 1 or numeric.sum() > 10)):
         return "number"
-    return "date" if arrow.matches(values, _ISO_DATE)[present].all() else "text"
+    if arrow.matches(values, TWO_WAY_DATE)[present].all():
+        warn(f"{name!r} is read as text, since 01/02/2024 has two meanings. Write 2024-01-31.")
+    return "text"
 
 
 def _as_arrow(values: Any, name: str) -> pa.Array:

@@ -42,6 +42,7 @@ class Notation:
 
     def _parse_untidy(self, cells: pa.Array) -> tuple[Floats, Bools]:
         missing = arrow.matches(cells, MISSING) | arrow.to_bools(cells.is_null())
+        cells = pc.replace_substring(cells, "−", "-")
         if self.stated:
             cells = self._without_thousands(cells)
         unreadable = np.zeros(len(cells), np.bool_)
@@ -64,6 +65,6 @@ class Notation:
     def complaint(self, cell: str) -> str:
         """Why a cell could not be read, and the remedy."""
         number_like = arrow.matches(arrow.from_texts([cell.strip()]), NUMBER_LIKE)[0]
-        if number_like and not self.stated and "−" not in cell:
+        if number_like and not self.stated:
             return f"{cell!r} depends on the decimal mark. State it: --decimal . or --decimal ,"
         return f"{cell[:40]!r} is not a number. Correct it, or leave it empty if it is missing."

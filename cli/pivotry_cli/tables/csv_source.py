@@ -139,7 +139,8 @@ class CsvSource:
             for cells in reader(remembered(), strict=False):
                 if len(held) > 1 or held[0].count('"') % 2:
                     next(reader(held, strict=True))
-                if any(map(str.strip, cells)):
+                comment = held[0].startswith("# ") and len(cells) != len(layout.names)
+                if any(map(str.strip, cells)) and not comment:
                     if len(cells) != len(layout.names):
                         raise InputError(
                             f"{self._name}, line {number}: the row has {counted(len(cells), 'cell')}, "

@@ -1,0 +1,146 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+
+def write(name, **columns):
+    pd.DataFrame(columns).to_csv(name, index=False)
+
+
+@pytest.fixture
+def wave(run, sample_data):
+    def wave(*options):
+        done = run("conformal calibrate --target y -o y.cal", sample_data / "wave.csv", *options)
+        assert done.code == 0, done.err
+        return sample_data / "wave_new.csv"
+
+    return wave
+
+
+def test_the_scaled_score_is_more_even_along_x(run, wave):
+    coverage = {}
+    for score in ("absolute", "scaled"):
+        new = wave("--model", "knn", "--score", score, "--param", "n_neighbors=30")
+        rows = pd.DataFrame(run("conformal predict y.cal", new).rows).astype(float)
+        covered = rows.y.between(rows.y_lower, rows.y_upper)
+        assert covered.mean() == pytest.approx(0.9, abs=0.04)
+        coverage[score] = covered.groupby(rows.x // 2.5).mean()
+    assert np.ptp(coverage["scaled"]) < np.ptp(coverage["absolute"]) / 2
+
+
+def test_columns_for_several_levels_and_a_prefix(run, wave):
+    new = wave("--model", "linear")
+    header = run("conformal predict y.cal --level 80% --level 0.975 --prefix z", new).out.split()[0]
+    assert header == "x,y,z_lower_80,z_upper_80,z_lower_97.5,z_upper_97.5,z_pred"
+
+
+def test_a_clash_names_the_column(predict):
+    assert "a column 'Y_Upper' already" in predict("p,Y_Upper\n1,2\n").err
+
+
+@pytest.mark.parametrize("suffix", ["png", "svg", "pdf"])
+def test_plots_repeat_byte_for_byte(run, wave, suffix):
+    new = wave("--model", "linear")
+    for command in ("predict", "evaluate"):
+        for name in "ab":
+            assert run(f"conformal {command} y.cal --plot {name}.{suffix}", new).code == 0
+        assert Path(f"a.{suffix}").read_bytes() == Path(f"b.{suffix}").read_bytes()
+
+
+def test_plots_take_odd_names_dates_and_infinite_intervals(run, cal):
+    write("in.csv", **{"p": [1, 2], "y": [1, 2], r"$\bad$": ["2024-01-01", "2024-02-01"]})
+    for words in (r"predict --against $\bad$", r"evaluate --by $\bad$"):
+        assert run(f"conformal {words} y.cal in.csv --level 0.99 --plot a.png").code == 0
+    assert run("conformal predict y.cal in.csv --plot a.png --against p").code == 0
+
+
+def test_missing_values_in_calibration(run):
+    write("in.csv", y=[1, None, *range(2, 20)], p=0)
+    line = "conformal calibrate in.csv --target Y --prediction p -o y.cal"
+    assert "column 'Y', row 2: the value is missing" in run(line).err
+    assert run(line, "--drop-missing", "-q").err == "warning: Dropped 1 row with a missing value.\n"
+    assert run("conformal predict y.cal in.csv").numbers("y_upper")[0] == 18
+
+
+def test_calibrating_over_the_input_is_refused(run):
+    write("in.csv", y=[1], p=0)
+    assert run("conformal calibrate in.csv --target y --prediction p -o in.csv").code == 2
+    assert Path("in.csv").read_text() == "y,p\n1,0\n"
+
+
+def test_number_labels_as_categories(run):
+    write("in.csv", y=[*range(1, 20), *range(10, 200, 10), 0], p=0, month=[1] * 19 + [2] * 19 + [3])
+    options = "--prediction p --condition-on month --categories month"
+    run(f"conformal calibrate in.csv --target y {options} -o y.cal")
+    assert set(run("conformal predict y.cal in.csv").numbers("y_upper")) == {18, 180, np.inf}
+
+
+def test_show_and_the_summary_state_the_guarantee(run, wave):
+    wave("--model", "linear", "--method", "cv+", "--level", "95%", "--clip", "-9,")
+    assert "about 90% coverage on average at worst" in run("conformal show y.cal").out
+    [facts] = json.loads(run("conformal show y.cal --format json").out)
+    assert (facts["level"], facts["method"], facts["columns"]) == ("95%", "cv+", "x")
+    assert "[-9, inf]" in facts["score"]
+
+
+def test_report_columns(run, cal):
+    write("in.csv", y=[1, 30], p=0, g=["a", "b"])
+    assert run("conformal evaluate y.cal in.csv --by g").out.split()[0] == (
+        "group,level,rows,coverage,coverage_lower,coverage_upper,mean_width,interval_score"
+    )
+    assert (
+        run("conformal check y.cal in.csv").out.split()[0]
+        == "group,rows,covered,coverage,p_value,passed"
+    )
+
+
+def test_check_exits_1_only_for_a_drop_and_names_the_group(run):
+    write("old.csv", y=np.arange(400) % 100, p=0, g=["NA", "None"] * 200)
+    run("conformal calibrate old.csv --target y --prediction p --group g -o y.cal")
+    write("drop.csv", y=[5, 500] * 50, p=0, g=["NA", "None"] * 50)
+    Path("empty.csv").write_text("y,p,g\n")
+    Path("unlabelled.csv").write_text("y,p,g\n,1,NA\n")
+    results = [
+        run(f"conformal check y.cal {name}.csv -o {name}.json -q --drop-missing")
+        for name in ("old", "drop", "empty", "unlabelled")
+    ]
+    assert [result.code for result in results] == [0, 1, 2, 2]
+    assert results[1].err == "failed: coverage is below 90% for 'None'.\n"
+    assert [row["passed"] for row in json.loads(Path("drop.json").read_text())] == [
+        False,
+        True,
+        False,
+    ]
+
+
+def test_sets_in_each_format(run):
+    write("in.csv", **{"y": ["é", 'b"'] * 10, "p_é": 0.5, 'p_b"': 0.5})
+    write("new.csv", **{"p_é": [0.5, 1, None], 'p_b"': [0.5, 0, 0]})
+    run("conformal calibrate in.csv --target y --probabilities p_ -o y.cal")
+    expected = [["é", 'b"'], ["é"], None]
+    result = run("conformal predict y.cal new.csv")
+    assert [json.loads(row["y_set"] or "null") for row in result.rows] == expected
+    assert result.numbers("y_set_size") == [2, 1, None]
+    run("conformal predict y.cal new.csv -o out.parquet")
+    assert pq.read_table("out.parquet")["y_set"].to_pylist() == expected
+    assert pq.read_schema("out.parquet").field("y_set").type.value_type == "string"
+    assert run("conformal evaluate y.cal in.csv").numbers("mean_set_size") == [2]
+
+
+def test_outliers_write_their_rows_even_when_they_fail(run):
+    write("old.csv", s=range(99))
+    write("new.csv", id="x", s=[50, 500, None])
+    result = run("conformal outliers old.csv new.csv --score-column s --fail")
+    assert (result.code, result.numbers("outlier_p")) == (1, [0.5, 0.01, None])
+    assert [row["outlier"] for row in result.rows] == ["false", "true", ""]
+    assert run("conformal outliers old.csv old.csv --fail").code == 0
+
+
+def test_online_gives_intervals_to_rows_with_no_target_yet(run):
+    write("in.csv", y=[1, 10] * 9 + [None] * 2, p=0, s=["a", "b"] * 10)
+    result = run("conformal online in.csv --target y --prediction p --series s")
+    assert result.numbers("y_upper")[-3:] == [np.inf, 1, 10]

@@ -1,0 +1,84 @@
+import datetime
+import decimal
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+TYPED = pa.table(
+    {
+        "p": pa.array([decimal.Decimal("0.1"), None]),
+        "small": pa.array([1, None], pa.int8()),
+        "when": pa.array([datetime.datetime(9999, 1, 2), None], pa.timestamp("us", "UTC")),
+        "kind": pa.array(["a,b", None]).dictionary_encode(),
+        "list": [[1.5, float("inf")], None],
+        "record": [{"é": 1}, None],
+        "raw": [b"\xff", None],
+        "flag": [True, None],
+    }
+)
+
+
+def test_parquet_types_are_kept(run, cal):
+    pq.write_table(TYPED, "in.parquet")
+    run("conformal predict y.cal in.parquet -o out.parquet")
+    written = pq.read_table("out.parquet")
+    assert written.select(TYPED.column_names).equals(pq.read_table("in.parquet"))
+    assert written["y_upper"].to_pylist() == [18.1, None]
+
+
+def test_every_type_can_be_text(run, cal):
+    pq.write_table(TYPED, "in.parquet")
+    first, second = run("conformal predict y.cal in.parquet").rows
+    assert list(first.values())[:8] == [
+        *("0.1", "1", "9999-01-02 00:00:00.000000Z", "a,b"),
+        *('[1.5, "inf"]', '{"é": 1}', "\\xff", "true"),
+    ]
+    assert set(second.values()) == {""}
+    records = json.loads(run("conformal predict y.cal in.parquet --format json").out)
+    assert (records[0]["record"], set(records[1].values())) == ({"é": 1}, {None})
+
+
+def test_json_is_strict(predict):
+    out = predict("id,p\n007,1\n", "--format", "json", "--level", "0.99").out
+    assert json.loads(out) == [{"id": "007", "p": "1", "y_lower": "-inf", "y_upper": "inf"}]
+    assert json.loads(predict("p\n", "--format", "json").out) == []
+
+
+@pytest.mark.parametrize("form", ["csv", "json"])
+def test_floats_round_trip(predict, form):
+    values = np.random.default_rng(0).normal(size=500) * np.logspace(-20, 200, 500)
+    result = predict("p\n" + "\n".join(map(repr, values.tolist())), "--format", form)
+    rows = result.rows if form == "csv" else json.loads(result.out)
+    assert [float(row["y_upper"]) for row in rows] == list(values + 18)
+
+
+def test_the_suffix_picks_the_format_and_bytes_repeat(predict):
+    written = {}
+    for name in ("a.tsv", "a.CSV.gz", "b.csv.gz", "a.parquet", "b.parquet"):
+        predict("p\n1\n", "-o", name)
+        written[name] = Path(name).read_bytes()
+    assert written["a.tsv"] == b"p\ty_lower\ty_upper\n1\t-17\t19\n"
+    assert gzip.decompress(written["b.csv.gz"]) == b"p,y_lower,y_upper\n1,-17,19\n"
+    assert (written["a.CSV.gz"], written["a.parquet"]) == (
+        written["b.csv.gz"],
+        written["b.parquet"],
+    )
+
+
+def test_composed_cells_are_defused_and_passed_ones_untouched(predict, run):
+    assert predict("g,p,y\n=1+1,0,0\n-1,0,0\n@x,0,0\n").rows[0]["g"] == "=1+1"
+    report = run("conformal evaluate y.cal in.csv --by g").rows
+    assert [row["group"] for row in report] == ["", "-1", "'=1+1", "'@x"]
+
+
+def test_a_terminal_gets_a_table_in_which_markup_is_text(shell, cal):
+    Path("in.csv").write_text("g,p,y\n[red]x\x1b[2J,0,0\n")
+    spawn = "import pty; pty.spawn('conformal evaluate y.cal in.csv --by g'.split())"
+    screen = shell(f'python -c "{spawn}" < /dev/null').stdout
+    assert "───" in screen
+    assert "[red]x\\x1b[2J" in screen
