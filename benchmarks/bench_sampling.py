@@ -21,7 +21,8 @@ from pivotry.postsel import QuasiAffine, Spec
 from pivotry.postsel.sampling.diagnostics import Diagnostics
 
 CHAINS, DRAWS, PEER_DRAWS = 4, 200_000, 40_000
-JOB, PEER = "1,000 effective samples", "hopsy, TruncatedGaussianProposal"
+JOB, PEER = "CPU for 1,000 effective samples", "hopsy, TruncatedGaussianProposal"
+RUNS = f"{DRAWS:,} draws, against {PEER_DRAWS:,}"
 
 
 def orthant():
@@ -121,9 +122,9 @@ def rows(folder):
         ("lasso event, n = 100, p = 50", lasso_event()),
     ):
         theirs = through_hopsy(spec)
-        yield Row(f"API: {JOB}", name, through_the_api(spec), PEER, theirs)
+        yield Row(f"API: {JOB}", name, through_the_api(spec), PEER, theirs, RUNS)
         ours = through_the_command(spec, folder)
-        yield Row(f"postsel sample: {JOB}", name, ours, PEER, theirs, "Parquet written")
+        yield Row(f"postsel sample: {JOB}", name, ours, PEER, theirs, f"{RUNS}; Parquet written")
 
     name = "200 quasi-affine constraints, d = 100, df = 30"
     yield Row(f"API: {JOB}", name, through_the_api(quasi, 40_000))

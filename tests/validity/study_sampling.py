@@ -54,12 +54,12 @@ def through_a_file(selection):
 
 
 def beside_a_strong_variable(rng, count, sigma):
-    """The lasso picks a strong variable, and a null one whose correlation with it is 0.7."""
+    """The lasso picks a strong variable, and a null one whose correlation with it is 0.9."""
     X = rng.normal(size=(30, 3))
-    X[:, 1] = 0.7 * X[:, 0] + 0.714 * X[:, 1]
+    X[:, 1] = 0.9 * X[:, 0] + 0.436 * X[:, 1]
     free, alone = [], []
     while len(free) < count:
-        selection = postsel.lasso(X, X[:, 0] + rng.normal(size=30), lam=0.05, sigma=sigma)
+        selection = postsel.lasso(X, 3 * X[:, 0] + rng.normal(size=30), lam=0.02, sigma=sigma)
         if np.isin(["x1", "x2"], [effect.name for effect in selection]).all():
             spec = through_a_file(selection)
             row, region = spec.names.index("x2"), spec.constraints
@@ -69,7 +69,7 @@ def beside_a_strong_variable(rng, count, sigma):
     setting = f"saved lasso, null beside a strong variable, sigma {'known' if sigma else 'unknown'}"
     yield from levels(free, setting)
     if alone:
-        yield Rate.of(np.less_equal(alone, 0.05), "that row alone", setting, "p ≤ 0.05", "", 0.05)
+        yield Rate.of(np.less_equal(alone, 0.05), "that row alone", setting, "p ≤ 0.05", "≠", 0.05)
 
 
 def stated_errors(count):

@@ -30,7 +30,8 @@ class SamplerOptions:
         bool | None,
         typer.Option(
             "--constraint-directions/--no-constraint-directions",
-            help="Also move along the set's edges. Default: when that is needed.",
+            help="Move along edges too.",
+            rich_help_panel="Directions (by default, the sampler chooses)",
             show_default=False,
         ),
     ] = None

@@ -97,10 +97,15 @@ def run_chains(
         yield from chains.blocks(settings.sweeps, advanced, width)
         return
     advanced(settings.burnin)  # Nothing is constrained, so there is nothing to walk.
-    step = max(1, _CELLS_A_BLOCK // width // settings.chains)
+    step = max(1, _draws_a_block(width) // settings.chains)
     for start in range(0, settings.sweeps, step):
         yield np.empty((sweeps := min(step, settings.sweeps - start), settings.chains, 0))
         advanced(sweeps)
+
+
+def _draws_a_block(width: int) -> int:
+    """Wide draws get larger blocks, since writing one has a cost for each column."""
+    return max(_CELLS_A_BLOCK // width, min(256, 16 * _CELLS_A_BLOCK // width))
 
 
 class _Chains:
@@ -136,7 +141,7 @@ class _Chains:
     def blocks(self, sweeps: int, advanced: _Advanced, width: int = 1) -> Iterator[Floats]:
         count, (faces, dimension) = self._settings.chains, self._region.faces.shape
         work = self._sweep * (faces + dimension + _WORK_A_MOVE) * (10 if self._region.radius else 1)
-        step = max(1, min(_WORK_A_BLOCK // work, _CELLS_A_BLOCK // max(width, dimension)) // count)
+        step = max(1, min(_WORK_A_BLOCK // work, _draws_a_block(max(width, dimension))) // count)
         with ThreadPoolExecutor(self._settings.threads or os.cpu_count()) as pool:
             for done in range(0, sweeps, step):
                 plans = repeat(self._plan(min(step, sweeps - done)))

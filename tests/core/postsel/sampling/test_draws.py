@@ -178,7 +178,7 @@ def test_the_seed_alone_decides_the_draws(sphere):
 
 def test_a_huge_run_streams_in_small_blocks():
     blocks = Sampler.of(QuasiAffine(-np.eye(1, 5000)), draws=10**12).blocks()
-    assert next(blocks).z.size < 10**6
+    assert next(blocks).z.shape == (256, 5000)
 
 
 @pytest.mark.parametrize(
