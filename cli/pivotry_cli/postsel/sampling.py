@@ -1,6 +1,6 @@
 """What `sample` and `test` share: the sampler's options, and its draws as columns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -26,15 +26,13 @@ class SamplerOptions:
     how_often: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Add a move along eta every N moves.")
     ] = None
-    constraint_directions: Annotated[
-        bool | None,
-        typer.Option(
-            "--constraint-directions/--no-constraint-directions",
-            help="Move along edges too.",
-            rich_help_panel="Directions (by default, the sampler chooses)",
-            show_default=False,
-        ),
-    ] = None
+    # Two flags, since as one pair their names do not fit the help.
+    edges: Annotated[
+        bool, typer.Option("--constraint-directions", help="Always move along the set's edges too.")
+    ] = False
+    no_edges: Annotated[
+        bool, typer.Option("--no-constraint-directions", help="Never do so. Default: when needed.")
+    ] = False
     seed: Seed = 0
     threads: Annotated[
         int | None,
@@ -42,7 +40,18 @@ class SamplerOptions:
     ] = None
 
     def settings(self, draws: int, burnin: int) -> dict[str, Any]:
-        return asdict(self) | {"draws": draws, "burnin": burnin, "on_compile": _announce}
+        if self.edges and self.no_edges:
+            raise InputError("Give --constraint-directions or its --no- form, not both.")
+        return {
+            "draws": draws,
+            "burnin": burnin,
+            "chains": self.chains,
+            "how_often": self.how_often,
+            "constraint_directions": False if self.no_edges else self.edges or None,
+            "seed": self.seed,
+            "threads": self.threads,
+            "on_compile": _announce,
+        }
 
 
 def check_width(dimension: int) -> None:

@@ -29,6 +29,14 @@ def test_sample_writes_the_draws_of_the_api_and_their_diagnostics(run):
     assert f"R-hat {expected.diagnostics.worst_r_hat:.3f}" in result.err
 
 
+@pytest.mark.parametrize(("prefix", "edges"), [("", True), ("no-", False)])
+def test_the_sampler_options_reach_the_sampler(run, prefix, edges):
+    result = run(f"postsel sample --{prefix}constraint-directions --how-often 3 --chains 2", spec())
+    options = {"constraint_directions": edges, "how_often": 3, "chains": 2, "eta": WINNER["eta"]}
+    expected = postsel.sample(postsel.QuasiAffine(WINNER["A"]), WINNER["y"], **options)
+    assert result.numbers("z1") == expected.z[:, 0].tolist()
+
+
 def test_sphere_draws_have_rss_and_weight(run):
     assert run("postsel sample --sphere -o out.parquet", spec(rss=4, df=3)).code == 0
     table = pq.ParquetFile("out.parquet").read().to_pydict()
