@@ -11,6 +11,7 @@ from pivotry_cli import console
 from pivotry_cli.options import Seed
 
 MOST_COLUMNS = 100_000
+_EDGES = "Moving along the set's edges (by default, when needed)"
 
 Draws = Annotated[
     int, typer.Option("--draws", metavar="N", min=1, help="How many draws, over all the chains.")
@@ -28,10 +29,16 @@ class SamplerOptions:
     ] = None
     # Two flags, since as one pair their names do not fit the help.
     edges: Annotated[
-        bool, typer.Option("--constraint-directions", help="Always move along the set's edges too.")
+        bool,
+        typer.Option(
+            "--constraint-directions", help="Always move along edges too.", rich_help_panel=_EDGES
+        ),
     ] = False
     no_edges: Annotated[
-        bool, typer.Option("--no-constraint-directions", help="Never do so. Default: when needed.")
+        bool,
+        typer.Option(
+            "--no-constraint-directions", help="Never move along edges.", rich_help_panel=_EDGES
+        ),
     ] = False
     seed: Seed = 0
     threads: Annotated[
