@@ -28,7 +28,7 @@ demo: $(VENV)/.base
 	$(VENV)/bin/conformal predict demo/price.cal sample_data/diamonds_new.csv -o demo/priced.csv --plot demo/band.png
 	$(VENV)/bin/conformal evaluate demo/price.cal sample_data/diamonds_new.csv --by cut --plot demo/coverage.png
 	$(VENV)/bin/postsel pivot sample_data/reported_effect.json --alternative greater
-	$(VENV)/bin/postsel sample sample_data/best_arm.npz -o demo/draws.csv --plot demo/traces.png
+	$(VENV)/bin/postsel sample sample_data/reported_effect.json -o demo/draws.csv --plot demo/traces.png
 	$(VENV)/bin/postsel lasso sample_data/diabetes.csv --target target --plot demo/effects.png
 	@echo "The tables and pictures are in demo/."
 

@@ -37,7 +37,7 @@ def real_series():
 
 
 def measure(rule, target, forecast, delay):
-    """Interval score, misses and infinite intervals. Those are scored at the largest error so far."""
+    """Interval score, misses and infinite intervals, which count as the largest error so far."""
     radius = (
         conformal.online(target=target, prediction=forecast, rule=rule, delay=delay).upper
         - forecast

@@ -13,7 +13,8 @@ def copy(source, output):
         schema, batches, writer = file.schema_arrow, file.iter_batches(), parquet.ParquetWriter
     else:
         text = dict.fromkeys(csv.open_csv(source).schema.names, pa.string())
-        batches = csv.open_csv(source, convert_options=csv.ConvertOptions(column_types=text))
+        parsing = csv.ParseOptions(newlines_in_values=True)
+        batches = csv.open_csv(source, None, parsing, csv.ConvertOptions(column_types=text))
         schema, writer = batches.schema, csv.CSVWriter
     if output is None:
         return sum(map(len, batches))

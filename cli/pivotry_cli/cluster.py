@@ -18,7 +18,7 @@ NO_WORKER_SECONDS = 30
 def map_on_cluster(
     address: str, function: Callable[[Any, Any], Result], shared: Any, items: Sequence[Any]
 ) -> Generator[Result, None, None]:
-    """function(shared, item) for each item, in order. Dask reruns the work of a worker that dies."""
+    """function(shared, item) for each item, in order. Dask reruns a dead worker's share."""
     try:
         import distributed
     except ImportError:

@@ -36,7 +36,7 @@ def summary(*lines: str) -> None:
 
 @contextmanager
 def messages(quiet: bool, debug: bool) -> Iterator[None]:
-    """Show each of the library's warnings once, and those of its dependencies only when debugging."""
+    """Show each of the library's warnings once, and other libraries' only when debugging."""
     said: set[str] = set()
 
     def show(message: Warning | str, *details: object, **more: object) -> None:

@@ -15,6 +15,14 @@ from typing import IO
 from pivotry import InputError
 
 _STANDARD = Path("-")
+PARQUET, GZIP = b"PAR1", b"\x1f\x8b"
+
+
+def starts_with(path: Path, signature: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(signature)) == signature
 
 
 def display_name(path: Path) -> str:
@@ -41,9 +49,9 @@ def is_standard_output(path: Path | None) -> bool:
     return path is None or str(path) in ("-", "/dev/stdout", "/dev/fd/1")
 
 
-def refuse_to_replace(output: Path | None, source: Path) -> None:
-    """For an output that holds nothing of its source, which would be lost."""
-    if output and output.is_file() and source.is_file() and output.samefile(source):
+def refuse_to_replace(output: Path | None, *sources: Path) -> None:
+    """For an output that holds nothing of its sources, which would be lost."""
+    if output and output.is_file() and any(s.is_file() and output.samefile(s) for s in sources):
         raise InputError(f"{output} is an input, and would be lost. Name another file to write.")
 
 

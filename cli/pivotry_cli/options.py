@@ -20,6 +20,10 @@ Features = Annotated[
 Ignore = Annotated[
     str | None, typer.Option("--ignore", metavar="COLS", help="Columns to leave out.")
 ]
+Categories = Annotated[
+    str | None,
+    typer.Option("--categories", metavar="COLS", help="Columns whose numbers are labels."),
+]
 Level = Annotated[
     str, typer.Option("--level", metavar="LEVEL", help="The coverage, as 0.9 or 90%.")
 ]

@@ -47,7 +47,7 @@ class Columns:
 
     @classmethod
     def of(cls, data: Any) -> "Columns":
-        """From a data frame, an Arrow table, a mapping of arrays, or an array (columns x1, x2, …)."""
+        """From a data frame, an Arrow table, a mapping of arrays, or a matrix (x1, x2, …)."""
         if isinstance(data, Columns):
             return data
         if isinstance(data, pa.Table | pa.RecordBatch):
@@ -107,7 +107,7 @@ class Columns:
     def features(self, chosen: Sequence[str] | None, ignore: Iterable[str]) -> list[str]:
         """The chosen columns, or else all that have a name, less those to ignore."""
         ignored = {self.index(name) for name in ignore}
-        wanted = [name for name in self.names if name] if chosen is None else chosen
+        wanted = filter(_is_named, self.names) if chosen is None else chosen
         indices = dict.fromkeys(self.index(name) for name in wanted)
         return [self.names[index] for index in indices if index not in ignored]
 
@@ -153,7 +153,7 @@ class Columns:
         return {}
 
     def numbers(self, name: str) -> Floats:
-        """A column's values, NaN where missing. Text and infinities are errors. Do not modify it."""
+        """A column's values, NaN where missing; not to be modified. Text or ∞ is an error."""
         if name not in self._parsed:
             values = self._parse(name)
             self.refuse(
@@ -197,7 +197,7 @@ class Columns:
         return self._labelled[name]
 
     def dates(self, name: str) -> Floats:
-        """Days since 1970 by the clock as written, with any time zone set aside; NaN where missing."""
+        """Days since 1970, NaN where missing."""
         cells = pc.utf8_trim_whitespace(self._text(name)).cast(pa.string())
         written = arrow.matches(cells, DATE)
         unreadable = ~written & ~arrow.matches(cells, MISSING) & ~arrow.to_bools(cells.is_null())
@@ -226,6 +226,11 @@ class Columns:
         return _kind_of_text(cells, name)
 
 
+def _is_named(name: str) -> bool:
+    """pandas stores a nameless index as a column: unnamed in CSV, __index_level_0__ in Parquet."""
+    return bool(name) and not name.startswith("__index_level_")
+
+
 def _is_numeric(kind: pa.DataType) -> bool:
     tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
     return any(test(kind) for test in tests)
@@ -239,7 +244,9 @@ def _kind_of_text(cells: pa.Array, name: str) -> Kind:
         return "date"
     words, numbers = counts[present & ~numeric].sum(), counts[numeric].sum()
     # A few values and a word that recurs, as in 1, 2, 3+, are categories and not a damaged column.
-    if words == 0 or (4 * words <= numbers and (words == 1 or numeric.sum() > 10)):
+    few_words, many_values = 4 * words <= numbers, numeric.sum() > 10
+    placeholders = (present & ~numeric).sum() <= 3
+    if words == 0 or (few_words and words == 1) or (many_values and (few_words or placeholders)):
         return "number"
     if arrow.matches(values, TWO_WAY_DATE)[present].all():
         warn(f"{name!r} is read as text, since 01/02/2024 has two meanings. Write 2024-01-31.")
@@ -251,11 +258,12 @@ def _as_arrow(values: Any, name: str) -> pa.Array:
         return values
     if np.ndim(values) != 1:
         raise InputError(f"{name!r} must have one dimension, not {np.ndim(values)}.")
-    if type(values) is np.ndarray and values.dtype.kind in "fiub":
-        return arrow.from_numpy(values)
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Python objects of mixed types.
-        return arrow.from_texts(
-            [None if cell is None or cell != cell else str(cell) for cell in values]
-        )
+    if type(values) is np.ndarray and values.dtype.kind in "fiub" and values.itemsize <= 8:
+        return arrow.from_numpy(values.astype(values.dtype.newbyteorder("="), copy=False))
+    with contextlib.suppress(pa.ArrowException):
+        array = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
+            return array
+    from pandas import isna  # Mixed objects, periods and intervals are taken as they print.
+
+    return arrow.from_texts([None if isna(cell) is True else str(cell) for cell in values])

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -12,9 +13,11 @@ import pyarrow.compute as pc
 from pivotry import arrow
 from pivotry.types import Ints
 
+_MAY_DIFFER_FROM_KEY = r"[^\x21-\x7e].*|.*[^\x21-\x7e]|.*[^\x20-\x7e].*|.*\.0|true|false|"
+
 
 def label_key(label: str) -> str:
-    """What two labels share when different programs wrote the same value: 1.0 and 1, TRUE and true."""
+    """What one value keeps, whichever program wrote it: 1.0 and 1, TRUE and true."""
     if label.endswith(".0") and label[:-2].removeprefix("-").isdigit():
         return label[:-2]
     return label.lower() if label.lower() in ("true", "false") else label
@@ -27,21 +30,40 @@ def tidy(text: str) -> str:
 
 @dataclass(frozen=True)
 class Labels:
-    """Each row's position in `values`, which are sorted, or -1 where the cell is empty."""
+    """Each row's position in `texts`, or -1 where the cell is empty."""
 
     codes: Ints
-    values: tuple[str, ...]
+    texts: pa.Array
+    keys: pa.Array
+
+    @classmethod
+    def of(cls, codes: Ints, values: Sequence[str]) -> Self:
+        return cls(codes, arrow.from_texts(values), _keys_of(tuple(values)))
 
     @classmethod
     def from_text(cls, cells: pa.Array) -> Self:
+        """The labels come out sorted, and with one spelling each."""
         encoded = pc.dictionary_encode(cells)
-        spellings = [tidy(cell) for cell in encoded.dictionary.to_pylist()]
-        values = tuple({label_key(text): text for text in sorted(spellings) if text}.values())
-        as_written = cls(arrow.to_ints(encoded.indices), tuple(spellings))
-        return cls(as_written.positions_in(values), values)
+        written, codes = encoded.dictionary.cast(pa.string()), arrow.to_ints(encoded.indices)
+        # Plain labels stay in Arrow, which matters when every batch has thousands.
+        if not arrow.matches(written, f"(?s:{_MAY_DIFFER_FROM_KEY})").any():
+            order = pc.sort_indices(written)
+            places = np.append(np.argsort(arrow.to_ints(order)), -1)
+            return cls(places[codes], written.take(order), written.take(order))
+        spellings = [tidy(cell) for cell in written.to_pylist()]
+        values = sorted({label_key(text): text for text in sorted(spellings) if text}.values())
+        return cls.of(cls.of(codes, spellings).positions_in(values), values)
+
+    @cached_property
+    def values(self) -> tuple[str, ...]:
+        return tuple(self.texts.to_pylist())
 
     def positions_in(self, known: Sequence[str]) -> Ints:
         """Each row's position among the known labels, or -1 where it is empty or unknown."""
-        position = {label_key(label): index for index, label in enumerate(known)}
-        found = [position.get(label_key(value), -1) for value in self.values]
-        return np.array([*found, -1], dtype=np.intp)[self.codes]
+        found = arrow.to_ints(pc.index_in(self.keys, _keys_of(tuple(known))))
+        return np.append(found, -1)[self.codes]
+
+
+@lru_cache(maxsize=64)
+def _keys_of(labels: tuple[str, ...]) -> pa.Array:
+    return arrow.from_texts([label_key(label) for label in labels])

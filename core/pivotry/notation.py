@@ -23,8 +23,8 @@ _NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)"
 class Notation:
     """How a table writes its numbers.
 
-    With no `decimal` mark, each cell must show which it uses. Thousands marks are read only when the
-    user has `stated` the decimal mark.
+    With no `decimal` mark, each cell must show which it uses. Thousands marks are read only when
+    the user has `stated` the decimal mark.
     """
 
     decimal: str | None = "."

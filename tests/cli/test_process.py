@@ -29,8 +29,8 @@ def untouched():
 @pytest.mark.parametrize(
     "script",
     [
-        "printf 'p\\n1\\n' | conformal predict y.cal -",
-        "printf 'p\\n1\\n' | gzip | pivotry conformal predict <(cat y.cal) /dev/stdin -o /dev/stdout",
+        "printf 'p\\n1\\n' | pivotry conformal predict y.cal -",
+        "printf 'p\\n1\\n' | gzip | conformal predict <(cat y.cal) /dev/stdin -o /dev/stdout",
         "conformal predict - <(printf 'p\\n1\\n') -o >(cat) < y.cal",
         "printf 'p\\n1\\n' > a.csv; conformal predict y.cal a.csv -o a.csv; cat a.csv",
     ],
@@ -145,6 +145,7 @@ def test_a_bug_exits_70_with_a_traceback_only_when_asked(run, cal, monkeypatch):
         ("conformal show absent.cal", "absent.cal: No such file"),
         ("conformal predict y.cal y.cal --level 90", "Write 90% or 0.9"),
         ("conformal predict y.cal y.cal -o y.cal", "would be lost"),
+        ("conformal predict y.cal y.cal -o a.xlsx", "the formats are"),
         ("conformal predict y.cal y.cal --plot a.txt", ".png, .svg or .pdf"),
     ],
 )

@@ -38,6 +38,7 @@ def test_crossings_against_arrows_own(values, start):
     [
         (["1", " 2 ", "NA", ""], "number"),
         (["1", "2", "3", "4", "#DIV/0!"], "number"),
+        ([*map(str, range(20)), *["N/A"] * 30], "number"),
         (["1", "2", "3+"] * 9, "text"),
         (["red", "blue", "None"], "text"),
         ([True, False], "text"),
@@ -72,6 +73,18 @@ def test_frames_with_nullable_categorical_and_mixed_columns():
     rows = Columns.of(frame)
     np.testing.assert_array_equal(rows.numbers("n"), [1, np.nan])
     assert (list(rows.labels("k").codes), rows.labels("7").values) == ([0, -1], ("1", "x"))
+
+
+def test_what_pandas_adds():
+    frame = pd.DataFrame(
+        {"bin": pd.cut([1, 2], [0, 1, 2]), "mixed": [[1], pd.NA], "__index_level_0__": 0}
+    )
+    rows = Columns.of(frame.assign(odd=pd.Series([1, "x"]).where([False, True], pd.NA)))
+    assert (rows.labels("bin").values, list(rows.labels("odd").codes)) == (
+        ("(0, 1]", "(1, 2]"),
+        [-1, 0],
+    )
+    assert rows.features(None, ["mixed"]) == ["bin", "odd"]
 
 
 def test_errors_keep_the_row_number_after_rows_are_dropped():

@@ -7,9 +7,10 @@ from pivotry_cli.app import build
 SHARED = ("--quiet", "--debug")
 INTRODUCTION = """# Commands
 
-`make reference` writes this page from the help. `conformal …` is short for `pivotry conformal …`, and
-`postsel …` for `pivotry postsel …`. Every command also takes `-h`, `-q` (say nothing but warnings) and
-`--debug` (show a traceback). Lists are comma-separated. `--install-completion` sets up shell completion.
+`make reference` writes this page from the help. `conformal …` is short for `pivotry conformal …`,
+and `postsel …` for `pivotry postsel …`. Every command also takes `-h`, `-q` (say nothing but
+warnings) and `--debug` (show a traceback). Lists are comma-separated.
+`--install-completion` sets up shell completion.
 """
 
 

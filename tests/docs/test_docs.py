@@ -27,11 +27,10 @@ def free_port():
 )
 def test_examples_run_as_written(page, tmp_path, sample_data):
     (tmp_path / "sample_data").symlink_to(sample_data)
-    shell = "".join(blocks(page, "sh")).replace("8786", free_port())
-    for words in (
-        ["bash", "-eo", "pipefail", "-c", shell],
-        [sys.executable, "-c", "".join(blocks(page, "python"))],
-    ):
+    runners = {"sh": ["bash", "-eo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+    for language in dict.fromkeys(re.findall(r"^```(sh|python)$", page.read_text(), re.MULTILINE)):
+        script = "".join(blocks(page, language)).replace("8786", free_port())
+        words = [*runners[language], script]
         done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, timeout=200)
         assert done.returncode == 0, done.stderr
 

@@ -14,8 +14,9 @@ from tests.validity.rates import STANDARD_ERRORS_ALLOWED, load_study, study_name
 EFFORT = 10
 INTRODUCTION = f"""# Measured coverage and error rates
 
-`make validate` writes this page from the seeded simulations in `tests/validity/`, and fails if a rate
-breaks its promise by more than {STANDARD_ERRORS_ALLOWED} standard errors. `make test` runs the same studies with fewer repeats.
+`make validate` writes this page from the seeded simulations in `tests/validity/`, and fails if a
+rate breaks its promise by more than {STANDARD_ERRORS_ALLOWED} standard errors.
+`make test` runs the same studies with fewer repeats.
 
 A promise marked ≠ is a contrast: a simpler method, or a broken assumption, that is shown to fail.
 A row with no sign is only reported.

@@ -1,7 +1,7 @@
 """A simulated rate beside the rate that was promised.
 
-Each `study_*.py` here has a title in its docstring and a generator `rates(effort)`. The tests run it
-with effort 1; `make validate` runs it with more, and writes the table in docs/validity.md.
+Each `study_*.py` here has a title in its docstring and a generator `rates(effort)`. The tests run
+it with effort 1; `make validate` runs it with more, and writes the table in docs/validity.md.
 """
 
 import importlib

@@ -125,7 +125,7 @@ def command(
     """
     settings = options.settings(target)
     refuse_to_replace(output, table)
-    if is_standard_output(output) and Output(output).on_terminal:
+    if is_standard_output(output) and Output().on_terminal:
         raise InputError("A calibration is not text for a terminal. Name a file with -o.")
     every_column = settings.probabilities is not None or (settings.fitted and not settings.features)
     with atomic_file(output) as file, reading.open(table, settings.named_columns) as source:

@@ -31,7 +31,7 @@ def command(
 
     With groups, or per-class coverage, each is tested, and the p-values are Holm-adjusted.
     """
-    refuse_to_replace(output.output, labelled.file)
+    refuse_to_replace(output.output, labelled.file, labelled.table)
     calibration, rate = load(labelled.file), as_level(false_alarm, "false-alarm rate")
     levels = calibration.levels(level)
     with labelled.judged(calibration, levels) as (table, judged):

@@ -30,7 +30,7 @@ def command(
     The interval score is the width plus a penalty for each miss. Lower is better.
     """
     check_plot(plot)
-    refuse_to_replace(output.output, labelled.file)
+    refuse_to_replace(output.output, labelled.file, labelled.table)
     calibration, picture = load(labelled.file), CoveragePlot()
     levels = calibration.levels(level)
     with labelled.judged(calibration, levels, by) as (table, judged):

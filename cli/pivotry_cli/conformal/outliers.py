@@ -8,13 +8,22 @@ import typer
 
 from pivotry import arrow
 from pivotry.columns import Columns
-from pivotry.conformal.outlying import Reference
+from pivotry.conformal.outlying import Reference, Scoring
 from pivotry.errors import counted
 from pivotry.levels import as_level, percent
 from pivotry_cli import console
 from pivotry_cli.conformal.shared import Prefix
 from pivotry_cli.exits import CheckFailedError
-from pivotry_cli.options import DropMissing, Features, Ignore, Seed, TablePath, split_list
+from pivotry_cli.files import refuse_to_replace
+from pivotry_cli.options import (
+    Categories,
+    DropMissing,
+    Features,
+    Ignore,
+    Seed,
+    TablePath,
+    split_list,
+)
 from pivotry_cli.tables import Output, Reading
 from pivotry_cli.tables.writing import Cells
 
@@ -31,6 +40,7 @@ def command(
     ] = None,
     features: Features = None,
     ignore: Ignore = None,
+    categories: Categories = None,
     fdr: Annotated[
         str, typer.Option(metavar="RATE", help="The share of flags that may be false, on average.")
     ] = "0.1",
@@ -45,15 +55,12 @@ def command(
 
     Appends outlier_p and outlier. With no --score-column, a detector is fitted on the features.
     """
-    rate, chosen, ignored = (
-        as_level(fdr, "false discovery rate"),
-        split_list(features),
-        split_list(ignore),
-    )
-    named = [*filter(None, [score_column]), *(chosen or ()), *(ignored or ())]
-    with reading.open(reference, named) as source:
-        rows = source.read(named if score_column or chosen else None)
-    ordinary = Reference.of(rows, score_column, chosen, ignored or (), drop_missing, seed)
+    refuse_to_replace(output.output, reference)
+    rate = as_level(fdr, "false discovery rate")
+    scoring = Scoring(score_column, *map(split_list, (features, ignore, categories)))
+    with reading.open(reference, scoring.named_columns) as source:
+        rows = source.read(scoring.named_columns if score_column or features else None)
+    ordinary = Reference.of(rows, scoring, drop_missing, seed)
     with reading.open(table, ordinary.features) as source:
         with console.progress("Scoring") as progress:
             found = ordinary.test(source.batches(ordinary.features, progress), rate)

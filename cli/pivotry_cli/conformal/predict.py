@@ -45,8 +45,8 @@ def command(
 
     Example: `conformal predict price.cal new_homes.csv -o priced.csv`
 
-    For a target y, the new columns are y_lower and y_upper, and y_pred if the model was fitted here;
-    for classes, y_set and y_set_size. A folder of Parquet in and a folder out keeps the partitions.
+    For a target y, the new columns are y_lower and y_upper, and y_pred if the model was fitted
+    here; for classes, y_set and y_set_size. A folder in and a folder out keeps the partitions.
     """
     check_plot(plot)
     refuse_to_replace(output.output, file)

@@ -16,7 +16,16 @@ from pivotry.postsel.selection.design import Design
 from pivotry.postsel.selection.tables import design_of_batches, design_of_table, holds_only_numbers
 from pivotry_cli import console
 from pivotry_cli.files import atomic_file, refuse_to_replace
-from pivotry_cli.options import DropMissing, Features, Ignore, Level, Plot, TablePath, split_list
+from pivotry_cli.options import (
+    Categories,
+    DropMissing,
+    Features,
+    Ignore,
+    Level,
+    Plot,
+    TablePath,
+    split_list,
+)
 from pivotry_cli.plotting import check_plot
 from pivotry_cli.postsel.forest import draw_forest
 from pivotry_cli.postsel.reports import law_used, numbers_of
@@ -47,9 +56,7 @@ class SelectionOptions:
     reading: Reading
     features: Features = None
     ignore: Ignore = None
-    categories: Annotated[
-        str | None, typer.Option(metavar="COLS", help="Columns whose numbers are labels.")
-    ] = None
+    categories: Categories = None
     drop_missing: DropMissing = False
     level: Level = "0.9"
     plot: Plot = None

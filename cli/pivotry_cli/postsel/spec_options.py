@@ -81,8 +81,7 @@ class SpecOptions:
     def protect(self, *outputs: Path | None) -> None:
         """Refuse to write over a spec."""
         for output in outputs:
-            for path in self.specs:
-                refuse_to_replace(output, path)
+            refuse_to_replace(output, *self.specs)
 
     @property
     def _sources(self) -> list[Source]:

@@ -20,6 +20,7 @@ import pyarrow.csv
 
 from pivotry import InputError, arrow
 from pivotry.errors import counted
+from pivotry_cli.files import GZIP, starts_with
 from pivotry_cli.tables.layout import find_layout
 
 _SAMPLE_CHARACTERS = 2**17
@@ -31,8 +32,7 @@ _BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM
 class CsvSource:
     def __init__(self, path: Path, name: str, wanted: Iterable[str], encoding: str | None) -> None:
         self._path, self._name = path, name
-        with path.open("rb") as file:
-            self._compression = "gzip" if file.read(2) == b"\x1f\x8b" else None
+        self._compression = "gzip" if starts_with(path, GZIP) else None
         with self._bytes() as stream:
             start = stream.read(4)
         if start == b"PK\x03\x04":
@@ -62,8 +62,15 @@ class CsvSource:
 
     def _not_text(self) -> InputError:
         return InputError(
-            f"{self._name}: this is not {self._encoding} text. If it is a table, name its encoding, "
-            "as in --encoding cp1252."
+            f"{self._name}: this is not {self._encoding} text. If it is a table, name its "
+            "encoding, as in --encoding cp1252."
+        )
+
+    def _ragged(self, line: int, cells: int) -> InputError:
+        return InputError(
+            f"{self._name}, line {line}: the row has {counted(cells, 'cell')}, but the header has "
+            f"{len(self.schema)}. Give each row one cell a column, and quote any that holds "
+            f"{self.layout.separator!r}."
         )
 
     def _lines(self) -> Generator[str, None, None]:
@@ -140,13 +147,11 @@ class CsvSource:
                 if len(held) > 1 or held[0].count('"') % 2:
                     next(reader(held, strict=True))
                 comment = held[0].startswith("# ") and len(cells) != len(layout.names)
-                if any(map(str.strip, cells)) and not comment:
+                if (
+                    any(map(str.strip, cells)) or len(cells) == len(layout.names) == 1
+                ) and not comment:
                     if len(cells) != len(layout.names):
-                        raise InputError(
-                            f"{self._name}, line {number}: the row has {counted(len(cells), 'cell')}, "
-                            f"but the header has {len(layout.names)}. Give each row one cell a "
-                            f"column, and quote any that holds {layout.separator!r}."
-                        )
+                        raise self._ragged(number, len(cells))
                     yield cells
                 number += len(held)
                 held.clear()
@@ -173,7 +178,7 @@ def _first_lines(lines: Iterable[str]) -> list[str]:
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
-    blank = np.ones(len(batch), np.bool_)
+    blank = np.full(len(batch), batch.num_columns > 1)  # A lone empty cell is a missing value.
     for column in batch.columns:
         blank &= (arrow.to_ints(pc.binary_length(column)) == 0) | arrow.to_bools(
             pc.utf8_is_space(column)

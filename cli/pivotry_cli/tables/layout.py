@@ -13,6 +13,7 @@ from pivotry.notation import TWO_WAYS
 SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
 _SAMPLE_ROWS = 1000
+_WHOLE = re.compile(r"[-+]?\d{1,3}(\.\d{3})?")
 _SHOWS_MARK = {
     ".": re.compile(r"[-+]?(\d*|\d{1,3}(,\d{3})+)\.\d+(e[-+]?\d+)?", re.IGNORECASE),
     ",": re.compile(r"[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[-+]?\d+)?", re.IGNORECASE),
@@ -67,7 +68,9 @@ def _ranked_rows(
         filled = [name_key(cell) for cell in cells if cell.strip()]
         regular = len(cells) == usual
         # Spreadsheets pad a title with empty cells to the width of the table.
-        table_like = regular and usual > 1 and 2 * len(filled) > usual
+        # A header's first cell may be empty too, above row names.
+        corner = not cells[0].strip() and bool(cells[-1].strip())
+        table_like = regular and usual > 1 and 2 * (len(filled) + corner) > usual
         yield (len(keys.intersection(filled)), table_like, -start, regular, len(cells)), start
 
 
@@ -79,13 +82,17 @@ def _decimal_mark(
         return "."
     columns = list(zip(*(row for row in rows if len(row) == len(names)), strict=True))
     needed = [cells for name, cells in zip(names, columns, strict=False) if name_key(name) in keys]
-    marks = _marks_shown(needed) or _marks_shown(columns)
-    if len(marks) == 1:
+    if len(marks := _marks_shown(needed)) == 1:
         return marks.pop()
+    if "," in (marks := _marks_shown(columns)):
+        return "," if len(marks) == 1 else None
+    # A point in another column is weak evidence: 31.12 may be a date.
+    silent = [cells for cells in columns if not _marks_shown([cells])]
+    dotted = [{"." in cell for cell in cells if _WHOLE.fullmatch(cell.strip())} for cells in silent]
+    if separator == ";":
+        return "." if marks and not any(True in kinds for kinds in dotted) else None
     # Programs that write tabs write points, and give 1.250 no bare 950 for a neighbour.
-    fixed = [{"." in cell for cell in cells if cell.strip()[:1].isdigit()} for cells in needed]
-    plain = {True} in fixed and {True, False} not in fixed
-    return "." if separator != ";" and not marks and plain else None
+    return "." if {True, False} not in dotted and (marks or {True} in dotted) else None
 
 
 def _marks_shown(columns: Iterable[Sequence[str]]) -> set[str]:

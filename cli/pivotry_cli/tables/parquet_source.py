@@ -9,29 +9,30 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pivotry import InputError, arrow
+from pivotry_cli.files import PARQUET, starts_with
 
 _CELLS_A_BATCH = 2**20
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
+def _files_under(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    """Links are followed. Names that start with _ or . are markers and drafts, by convention."""
+    if folder.resolve() in above:
+        raise InputError(f"{folder}: the folder is linked into itself.")
+    for path in sorted(folder.iterdir()):
+        if path.name[0] not in "_.":
+            yield from _files_under(path, above | {folder.resolve()}) if path.is_dir() else [path]
+
+
 def parts_of(folder: Path) -> list[Path]:
-    """A folder's data files. Names that start with _ or . are markers and drafts, by convention."""
-    parts = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.is_file() and not any(name[0] in "_." for name in path.relative_to(folder).parts)
-    )
     parts = [
-        path for path in parts if path.suffix.lower() in (".parquet", ".pq") or is_parquet(path)
+        path
+        for path in _files_under(folder, frozenset())
+        if path.suffix.lower() in (".parquet", ".pq") or starts_with(path, PARQUET)
     ]
     if not parts:
         raise InputError(f"{folder}: the folder holds no Parquet files.")
     return parts
-
-
-def is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
 
 
 @contextmanager

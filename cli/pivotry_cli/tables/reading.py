@@ -16,7 +16,7 @@ from pivotry import InputError, arrow
 from pivotry.columns import Columns
 from pivotry.notation import Notation
 from pivotry.types import Progress, no_progress
-from pivotry_cli.files import display_name, seekable
+from pivotry_cli.files import PARQUET, display_name, seekable, starts_with
 from pivotry_cli.tables.csv_source import CsvSource
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
@@ -121,12 +121,11 @@ class Reading:
         return Notation(self.decimal or found, stated=self.decimal is not None)
 
     def _table(self, file: Path, name: str, wanted: list[str]) -> Table:
-        from pivotry_cli.tables import parquet_source as parquet
+        if file.is_dir() or starts_with(file, PARQUET):
+            from pivotry_cli.tables.parquet_source import FolderSource, ParquetSource
 
-        if file.is_dir():
-            return Table(name, parquet.FolderSource(file), self.notation())
-        if parquet.is_parquet(file):
-            return Table(name, parquet.ParquetSource(file, name), self.notation())
+            stored = FolderSource(file) if file.is_dir() else ParquetSource(file, name)
+            return Table(name, stored, self.notation())
         source = CsvSource(file, name, wanted, self._codec())
         return Table(name, source, self.notation(source.layout.decimal), source.layout.separator)
 

@@ -24,6 +24,7 @@ Cells = Mapping[str, Any]
 """Columns by name: NumPy arrays (NaN is an empty cell), Arrow arrays, or lists (None is)."""
 
 _SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".json": "json", ".parquet": "parquet", ".pq": "parquet"}
+_UNWRITTEN = (".xlsx", ".xls", ".zip", ".zst", ".bz2", ".xz", ".feather", ".arrow", ".jsonl")
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Output:
         Literal["csv", "tsv", "parquet", "json"] | None,
         typer.Option(help="Default: as the file's name ends, or else CSV."),
     ] = None
+
+    def __post_init__(self) -> None:
+        if self.output and not self.format and self.output.suffix.lower() in _UNWRITTEN:
+            raise InputError(f"{self.output}: the formats are .csv, .tsv, .json, .parquet and .gz.")
 
     @property
     def on_terminal(self) -> bool:

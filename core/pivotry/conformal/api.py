@@ -11,11 +11,10 @@ from pivotry.conformal.calibrating import calibrate_rows
 from pivotry.conformal.calibration import Calibration
 from pivotry.conformal.evaluation import Coverage, judge, summarise
 from pivotry.conformal.gate import Check, run_check
-from pivotry.conformal.inputs import by_column, resolve
-from pivotry.conformal.outlying import Outliers, Reference
+from pivotry.conformal.inputs import as_names, by_class, classes_of, resolve
+from pivotry.conformal.outlying import Outliers, Reference, Scoring
 from pivotry.conformal.results import Intervals
 from pivotry.conformal.settings import LISTS, Settings
-from pivotry.errors import InputError
 from pivotry.levels import DEFAULT_LEVEL, Level, as_level
 from pivotry.types import Progress, no_progress
 
@@ -32,29 +31,18 @@ def calibrate(
     """Calibrate on labelled rows: a data frame, an Arrow table, a mapping of arrays or a matrix.
 
     The options are those of `conformal calibrate`, listed in `Settings`; `target` is required.
-    `probabilities` is a prefix, or a matrix whose columns are `classes` (by default 0, 1, …).
+    `probabilities` is a prefix, or a matrix whose columns are `classes` (or its own labels).
     """
     rows, names = resolve(
         data, {role: options[role] for role in _COLUMN_OPTIONS if role in options}
     )
-    for name in LISTS:
-        if options.get(name) is not None:
-            value = options[name]
-            names[name] = [value] if isinstance(value, str) else [str(each) for each in value]
+    names |= {name: as_names(options.get(name)) for name in LISTS}
     if not isinstance(matrix := options.get("probabilities"), str | None):
-        if np.ndim(matrix) != 2 or (classes is not None and len(classes) != np.shape(matrix)[1]):
-            raise InputError("The probabilities must be a matrix with a column for each class.")
-        labels = range(np.shape(matrix)[1]) if classes is None else classes
+        labels = as_names(classes) or classes_of(matrix)
         names["probabilities"] = prefix = "probability of "
-        columns = zip(labels, by_column(matrix), strict=True)
+        columns = zip(labels, by_class(matrix, labels), strict=True)
         rows = rows.with_columns({f"{prefix}{label}": column for label, column in columns})
     return calibrate_rows(rows, Settings(**options | names), progress)
-
-
-def _labelled(calibration: Calibration, data: Any, arrays: dict[str, Any]) -> list[Columns]:
-    if "target" in arrays:
-        arrays[calibration.target] = arrays.pop("target")
-    return [calibration.gather(data, arrays)]
 
 
 def evaluate(
@@ -68,11 +56,9 @@ def evaluate(
     **arrays: Any,
 ) -> list[Coverage]:
     """Coverage and width on labelled rows: overall, and then for each value of `by`."""
-    if not isinstance(by, str | None):
-        arrays["by"], by = by, "by"
-    batches = _labelled(calibration, data, arrays)
-    judged = judge(calibration, batches, calibration.levels(level), drop_missing, seed)
-    return summarise(calibration, judged, by)
+    rows, names = resolve(calibration.gather(data, arrays), {"by": by})
+    judged = judge(calibration, [rows], calibration.levels(level), drop_missing, seed)
+    return summarise(calibration, judged, names["by"])
 
 
 def check(
@@ -86,7 +72,7 @@ def check(
     **arrays: Any,
 ) -> Check:
     """Test whether labelled rows are covered less than the calibration promises."""
-    batches = _labelled(calibration, data, arrays)
+    batches = [calibration.gather(data, arrays)]
     judged = judge(calibration, batches, calibration.levels(level), drop_missing, seed)
     return run_check(calibration, judged, as_level(false_alarm, "false-alarm rate"))
 
@@ -97,16 +83,16 @@ def outliers(
     *,
     score_column: str | None = None,
     features: Sequence[str] | None = None,
-    ignore: Sequence[str] = (),
+    ignore: Sequence[str] | None = None,
+    categories: Sequence[str] | None = None,
     fdr: Level = "0.1",
     drop_missing: bool = False,
     seed: int = 0,
 ) -> Outliers:
     """Flag the rows of `data` that are stranger than the reference's, by a column or a detector."""
     rate = as_level(fdr, "false discovery rate")
-    ordinary = Reference.of(
-        Columns.of(reference), score_column, features, ignore, drop_missing, seed
-    )
+    scoring = Scoring(score_column, *map(as_names, (features, ignore, categories)))
+    ordinary = Reference.of(Columns.of(reference), scoring, drop_missing, seed)
     return ordinary.test([Columns.of(data)], rate)
 
 

@@ -18,8 +18,8 @@ from pivotry.conformal.methods import Cross, Full, Method, Split
 from pivotry.conformal.methods.cross import Deletions, Refits
 from pivotry.conformal.methods.least_squares import LeastSquares
 from pivotry.conformal.methods.split import MakeCalibrator
-from pivotry.conformal.ranks import fewest_scores
-from pivotry.conformal.scores import BandScore, ClassScore
+from pivotry.conformal.ranks import fewest_scores, rank
+from pivotry.conformal.scores import BandScore, ClassScore, Score
 from pivotry.conformal.scores.classes import RAPS_PENALTY
 from pivotry.conformal.settings import Settings
 from pivotry.errors import InputError, listed, warn
@@ -38,23 +38,22 @@ def calibrate_rows(
     inputs = _features(rows, settings) if given is None else given.features
     _refuse_target_as_input(rows, settings.target, [*inputs, *roles.numbers, *roles.labels])
     rows = _complete(rows, settings, roles, inputs if given else ())
-    score = _score(rows, settings, given)
-    outcomes = score.outcomes(rows, settings.target)
     fitting_rows = 0 if given else len(rows)
     method: Method
+    score: Score
     if settings.method == "split":
-        model = given
-        if model is None:
-            model, held_out = _fit_on_part(rows, inputs, outcomes, score, settings, progress)
-            fitting_rows, rows = len(rows) - len(held_out), held_out
+        if given:
+            model, score = given, _score(rows, settings, getattr(given, "classes", None))
+        else:
+            model, score, rows = _fit_on_part(rows, inputs, settings, roles, progress)
+            fitting_rows -= len(rows)
         make = _calibrator(rows, roles)
         method = Split.calibrate(model, score, rows, settings.target, roles.group, make)
     else:
-        assert isinstance(score, BandScore)
-        method = _fit_on_all(rows, inputs, score, settings, progress)
+        method = _fit_on_all(rows, inputs, settings, progress)
     target, level = rows.names[rows.index(settings.target)], as_level(settings.level)
     made = Calibration(target, level, settings.method, method, roles, len(rows), fitting_rows)
-    _warn_if_too_few(made)
+    _warn_if_too_few(made, rows)
     return made
 
 
@@ -109,13 +108,20 @@ def _complete(rows: Columns, settings: Settings, roles: Roles, given: Sequence[s
     return rows
 
 
-def _score(rows: Columns, settings: Settings, given: Any) -> BandScore | ClassScore:
+def _band_score(settings: Settings) -> BandScore:
+    return BandScore(settings.tails, *map(float, settings.clip or ()))
+
+
+def _score(
+    rows: Columns, settings: Settings, given: tuple[str, ...] | None
+) -> BandScore | ClassScore:
+    """With no classes `given` by probability columns, the classes are the labels of these rows."""
     if not settings.classes:
-        return BandScore(settings.tails, *map(float, settings.clip or ()))
+        return _band_score(settings)
     name = settings.score or "lac"
     return ClassScore(
         name,
-        classes=given.classes if given else rows.labels(settings.target).values,
+        classes=given or rows.labels(settings.target).values,
         closed=given is not None,
         per_class=settings.per_class,
         seed=settings.seed if settings.randomize else None,
@@ -144,35 +150,46 @@ def _units(rows: Columns, settings: Settings) -> tuple[Ints, int]:
 
 
 def _fit_on_part(
-    rows: Columns,
-    features: Sequence[str],
-    outcomes: Any,
-    score: BandScore | ClassScore,
-    settings: Settings,
-    progress: Progress,
-) -> tuple[Any, Columns]:
-    """A model, and the rows that it never saw."""
-    (units, count), level = _units(rows, settings), float(as_level(settings.level))
-    share = settings.calibration_fraction or models.calibration_share(count, level)
-    if settings.calibration_fraction is None and (settings.group or settings.per_class):
-        share = max(share, _share_for_smallest(rows, settings, score))
-    held_out = units < np.clip(round(share * count), 1, count - 1)
-    fitting, choice = rows.take(~held_out), _choice(rows, features, settings)
-    clusters, known = _clusters(fitting, settings.fold_by), outcomes[~held_out]
-    model: Any
-    if isinstance(score, ClassScore):
-        classes = len(score.classes)
-        model = models.fit_classifier(fitting, features, known, classes, choice, progress, clusters)
-    else:
-        model = models.fit_band(fitting, features, known, clusters, choice, level, progress)
-    return model, rows.take(held_out)
+    rows: Columns, features: Sequence[str], settings: Settings, roles: Roles, progress: Progress
+) -> tuple[Any, Score, Columns]:
+    """A model, its score, and the rows that it never saw."""
+    (units, count), level = _units(rows, settings), as_level(settings.level)
+    share = settings.calibration_fraction or max(
+        models.calibration_share(count, float(level)), _share_for_parts(rows, settings, roles)
+    )
+    kept_back = units < np.clip(round(share * count), 1, count - 1)
+    fitting, held_out = rows.take(~kept_back), rows.take(kept_back)
+    choice, clusters = _choice(rows, features, settings), _clusters(fitting, settings.fold_by)
+    # A label that only calibration rows have is as unknown as one that only new rows have.
+    score = _score(rows if settings.per_class else fitting, settings, None)
+    if isinstance(score, BandScore):
+        known = score.outcomes(rows, settings.target)[~kept_back]
+        band = models.fit_band(fitting, features, known, clusters, choice, float(level), progress)
+        return band, score, held_out
+    codes = score.outcomes(rows, settings.target).codes
+    unknown, held = int((codes < 0).sum()), len(held_out)
+    if unknown > max(held - rank(held, level), 0) and unknown > held * (1 - level):
+        raise rows.error(
+            f"{unknown:,} of {held:,} calibration rows have a class that no fitting row has, so no "
+            f"sets can cover {percent(level)}%. Merge the rare classes, or lower --level.",
+            settings.target,
+        )
+    classes = len(score.classes)
+    model = models.fit_classifier(
+        fitting, features, codes[~kept_back], classes, choice, progress, clusters
+    )
+    return model, score, held_out
 
 
-def _share_for_smallest(rows: Columns, settings: Settings, score: BandScore | ClassScore) -> float:
-    """Each group or class has its own threshold, so the smallest decides, up to half of the rows."""
-    columns = [*filter(None, [settings.group]), *[settings.target] * settings.per_class]
-    smallest = min(np.bincount(rows.labels(name).codes).min() for name in columns)
-    return min(0.5, 4 * fewest_scores(score.side_level(as_level(settings.level))) / int(smallest))
+def _share_for_parts(rows: Columns, settings: Settings, roles: Roles) -> float:
+    """Each group, class or term needs rows of its own, so the smallest decides, up to a half."""
+    columns = [*roles.labels, *[settings.target] * settings.per_class]
+    sizes = [int(np.bincount(rows.labels(name).codes).min()) for name in columns]
+    if not sizes and not roles.condition_numbers:
+        return 0.0
+    level = _band_score(settings).side_level(as_level(settings.level))
+    needed = 4 * fewest_scores(level) * (1 + len(roles.condition_numbers))
+    return min(0.5, needed / min(sizes, default=len(rows)))
 
 
 def _calibrator(rows: Columns, roles: Roles) -> MakeCalibrator:
@@ -182,16 +199,17 @@ def _calibrator(rows: Columns, roles: Roles) -> MakeCalibrator:
     if (clusters := _clusters(rows, roles.fold_by)) is not None:
         return lambda strata, order: Weighted.of_clusters(strata, clusters[order])
     if roles.condition_on:
-        design = Design.fit(rows, roles.condition_on, roles.condition_texts)
+        design = Design.fit_exactly(rows, roles.condition_on, roles.condition_texts)
         matrix, _ = design.matrix(rows)
         return lambda strata, order: Conditional(strata, design, matrix[order])
     return lambda strata, order: Ranked(strata)
 
 
 def _fit_on_all(
-    rows: Columns, features: Sequence[str], score: BandScore, settings: Settings, progress: Progress
+    rows: Columns, features: Sequence[str], settings: Settings, progress: Progress
 ) -> Cross | Full:
-    target, choice = rows.numbers(settings.target), _choice(rows, features, settings)
+    score, choice = _band_score(settings), _choice(rows, features, settings)
+    target = score.outcomes(rows, settings.target)
     (units, count), clusters = _units(rows, settings), _clusters(rows, settings.fold_by)
     if settings.method != "cv+" and choice.name == "linear":
         whole = LeastSquares.fit(rows, features, choice.categories, target)
@@ -216,14 +234,17 @@ def _fit_on_all(
     return Cross.calibrate(refits, score, held_out, target, units % fold_count, clusters)
 
 
-def _warn_if_too_few(made: Calibration) -> None:
-    short = made.method.sizes < fewest_scores(made.method.score.side_level(made.level)) - 1e-9
-    if not short.any():
-        return
-    groups = getattr(made.method, "groups", ())
+def _warn_if_too_few(made: Calibration, rows: Columns) -> None:
+    needed = fewest_scores(made.method.score.side_level(made.level))
+    short, groups = made.method.sizes < needed - 1e-9, getattr(made.method, "groups", ())
     names = [groups[index] for index in np.flatnonzero(short.any(axis=0))] if groups else []
     if made.per_class:
         names += [made.classes[index] for index in np.flatnonzero(short.any(axis=1))]
-    where = f" for {listed(names)}" if names else ""
-    problem = f"Too few calibration rows for a finite threshold at {percent(made.level)}%{where}."
-    warn(f"{problem} {made.why_unbounded(made.level)}")
+    for labels in map(rows.labels, made.roles.condition_texts):
+        names += [
+            labels.values[code] for code in np.flatnonzero(np.bincount(labels.codes) < needed)
+        ]
+    if names or short.any():
+        where = f" for {listed(names)}" if names else ""
+        problem = f"Too few calibration rows for a finite threshold at {percent(made.level)}%"
+        warn(f"{problem}{where}. {made.why_unbounded(made.level)}")

@@ -1,7 +1,7 @@
 """A finished calibration: what it needs, what it promises, and its predictions."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 from pivotry.columns import Columns
 from pivotry.conformal import storage
 from pivotry.conformal.given import GivenBand, GivenProbabilities
-from pivotry.conformal.inputs import by_column, gather
+from pivotry.conformal.inputs import by_class, gather
 from pivotry.conformal.methods import Method
 from pivotry.conformal.ranks import fewest_scores
 from pivotry.conformal.results import Prediction
@@ -77,27 +77,34 @@ class Calibration:
         return list(dict.fromkeys([*self.method.features, *self.roles.numbers, *self.roles.labels]))
 
     def levels(self, asked: Level | Sequence[Level] | None) -> list[Fraction]:
-        if asked is None or isinstance(asked, Level):
-            return [self.level if asked is None else as_level(asked)]
-        return list(dict.fromkeys(map(as_level, asked))) or [self.level]
+        several = np.atleast_1d(np.asarray([] if asked is None else asked, dtype=object))
+        return list(dict.fromkeys(map(as_level, several))) or [self.level]
 
-    def gather(self, data: Any, arrays: dict[str, Any]) -> Columns:
-        """A table and keyword arrays as one. `probabilities` is a matrix, in the order of `classes`."""
-        matrix = arrays.pop("probabilities", None)
-        if matrix is not None:
-            if np.ndim(matrix) != 2 or np.shape(matrix)[1] != len(self.method.features):
-                raise InputError(
-                    f"The probabilities need a column for each of {listed(self.classes)}."
-                )
-            arrays |= dict(zip(self.method.features, by_column(matrix), strict=True))
-        return gather(data, arrays)
+    def gather(self, data: Any, arrays: Mapping[str, Any]) -> Columns:
+        """A table, with keyword arrays in place of its columns. Each names a column or its role."""
+        model, named = getattr(self.method, "model", None), dict[str, Any]()
+        columns = {"target": self.target, **vars(self.roles)}
+        columns |= vars(model) if isinstance(model, GivenBand) else {}
+        if isinstance(model, GivenBand) and model.lower == model.upper == model.prediction:
+            del columns["lower"], columns["upper"]
+        for name, values in arrays.items():
+            if name == "probabilities" and isinstance(model, GivenProbabilities):
+                named |= dict(zip(model.features, by_class(values, self.classes), strict=True))
+            elif name in (*self.columns, self.target):
+                named[name] = values
+            elif isinstance(column := columns.get(name), str):
+                named[column] = values
+            else:
+                raise InputError(f"{name!r} is not an input. They are {listed(self.columns)}.")
+        return gather(data, named)
 
     def predict(
         self, data: Any = None, *, level: Level | None = None, seed: int = 0, **arrays: Any
     ) -> Prediction:
         """Intervals or sets for new rows: a table, arrays named as in `calibrate`, or both."""
-        [result] = self.method.predict(self.gather(data, arrays), self.levels(level), seed)
-        result.tally.warn(result.level, self.why_unbounded(result.level))
+        exact = self.level if level is None else as_level(level)
+        [result] = self.method.predict(self.gather(data, arrays), [exact], seed)
+        result.tally.warn(exact, self.why_unbounded(exact))
         return result
 
     def why_unbounded(self, level: Fraction) -> str:
@@ -111,6 +118,8 @@ class Calibration:
             reasons.append("more for a row with a large weight")
         if roles.condition_numbers or self.method_name == "full":
             reasons.append("more for a row unlike them")
+        if self.classes and self.fitted:
+            reasons.append("few new classes: a set can list only known ones, so may still miss")
         return ", and ".join(reasons) + "."
 
     def guarantee(self, level: Fraction | None = None) -> str:
@@ -122,7 +131,7 @@ class Calibration:
             status = "Approximate" if roles.fold_by else "Guaranteed"
             promise = f"{status}: {proved} at worst, and usually near {percent(level)}%"
         promise += "".join(f", within each {name!r}" for name in roles.labels)
-        promise += ", within each class" * self.per_class
+        promise += ", within each known class" * self.per_class
         if roles.condition_numbers:
             promise += f", under non-negative linear tilts of {listed(roles.condition_numbers)}"
         if roles.weight:

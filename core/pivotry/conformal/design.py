@@ -1,4 +1,4 @@
-"""An intercept, numbers and indicators as a matrix, with nothing lost, for the exact linear methods."""
+"""An intercept, numbers and indicators as a lossless matrix, for the exact linear methods."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from pivotry.types import Bools, Floats
 
 MOST_TERMS = 500
 MOST_CELLS = 2**27
+MOST_REACH = 1e8
 
 
 @stored("number term")
@@ -104,6 +105,24 @@ class Design:
             )
         return design
 
+    @classmethod
+    def fit_exactly(cls, rows: Columns, names: Sequence[str], texts: Sequence[str]) -> Self:
+        """Also refuse a value so far out that the others' differences would round away."""
+        design = cls.fit(rows, names, texts)
+        for term in design.terms:
+            if isinstance(term, NumberTerm) and term.spread and not term.date:
+                values = rows.numbers(term.name)
+                distinct = np.unique(values[~np.isnan(values)])
+                middle = distinct[(len(distinct) - 1) // 2]
+                usual = np.quantile(abs(distinct - middle)[distinct != middle], 0.5, method="lower")
+                rows.refuse(
+                    abs(values - middle) > MOST_REACH * usual,
+                    term.name,
+                    "the value is over 10⁸ times further out than the others. If it is a "
+                    "placeholder, leave the cell empty; otherwise take the column's log.",
+                )
+        return design
+
     @property
     def width(self) -> int:
         return sum(term.width for term in self.terms) + 2
@@ -136,7 +155,7 @@ class Span:
     @classmethod
     def of(cls, matrix: Floats) -> Self:
         _, sizes, axes = np.linalg.svd(np.linalg.qr(matrix, mode="r"))
-        rank = int(np.count_nonzero(sizes > 1e-9 * sizes[0]))
+        rank = int(np.count_nonzero(sizes > 1e-11 * sizes[0]))
         return cls(axes[:rank].T / sizes[:rank], axes[rank:].T.copy())
 
     def coordinates(self, matrix: Floats) -> Floats:

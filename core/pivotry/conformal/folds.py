@@ -6,7 +6,7 @@ from pivotry.types import Ints
 
 
 def shuffled_units(rows: int, clusters: Ints | None, seed: int) -> Ints:
-    """Number the independent units (rows, or clusters) at random from 0, and give each row's number.
+    """Each row's unit (itself, or its cluster), with the units numbered at random from 0.
 
     `shuffled_units(...) % k` are k folds; `shuffled_units(...) < m` are m units held out.
     """

@@ -88,7 +88,7 @@ def run_check(calibration: Calibration, judged: Iterable[Judged], false_alarm: F
         trials = np.where(trials >= 1, trials, rows)
     hits = covered if exact else np.ceil(share * trials - 1e-9)
     p_values = [
-        covered_at_most(int(count), int(total), _rank(calibration, n, level, exact), n)
+        _p_value(int(count), int(total), _rank(calibration, n, level, exact), n, level)
         for count, total, n in zip(hits, trials, _sizes(calibration, keys), strict=True)
     ]
     verdicts = [
@@ -122,7 +122,7 @@ def _sizes(calibration: Calibration, keys: list[tuple[str, ...]]) -> list[int]:
     """The effective number of calibration scores behind each key: 0 for an unseen one."""
 
     def positions(part: int, known: tuple[str, ...]) -> Ints:
-        return Labels(np.arange(len(keys)), tuple(key[part] for key in keys)).positions_in(known)
+        return Labels.of(np.arange(len(keys)), tuple(key[part] for key in keys)).positions_in(known)
 
     first = np.zeros(len(keys), np.intp)
     groups = (
@@ -133,6 +133,18 @@ def _sizes(calibration: Calibration, keys: list[tuple[str, ...]]) -> list[int]:
     sides = positions(-1, calibration.classes) if calibration.per_class else first
     sizes = np.pad(calibration.method.sizes, (0, 1))[sides, groups]
     return [int(size + 1e-9) for size in sizes]
+
+
+def _p_value(covered: int, rows: int, k: int, n: int, level: Fraction) -> float:
+    """With no finite threshold, only a class that was never seen can miss: that has no rank."""
+    from scipy.special import bdtr
+
+    no_rank = k > n or not n
+    return (
+        float(bdtr(covered, rows, float(level)))
+        if no_rank
+        else covered_at_most(covered, rows, k, n)
+    )
 
 
 def _rank(calibration: Calibration, n: int, level: Fraction, exact: bool) -> int:

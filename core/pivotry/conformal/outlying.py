@@ -28,6 +28,21 @@ class Outliers:
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """A column of scores, or else the columns for a detector."""
+
+    column: str | None
+    features: Sequence[str] | None = None
+    ignore: Sequence[str] | None = None
+    categories: Sequence[str] | None = None
+
+    @property
+    def named_columns(self) -> list[str]:
+        lists = self.features, self.ignore, self.categories
+        return [*filter(None, [self.column]), *(name for names in lists for name in names or ())]
+
+
+@dataclass(frozen=True)
 class Reference:
     """A way to score rows, where larger is stranger, and the sorted scores of ordinary rows."""
 
@@ -37,20 +52,12 @@ class Reference:
     description: str
 
     @classmethod
-    def of(
-        cls,
-        rows: Columns,
-        score_column: str | None,
-        features: Sequence[str] | None,
-        ignore: Sequence[str],
-        drop_missing: bool,
-        seed: int,
-    ) -> "Reference":
-        if score_column is None:
-            return cls._fit(rows, features, ignore, seed)
-        if features or ignore:
-            raise InputError("--score-column fits no detector, so takes no --features or --ignore.")
-        return cls._from_column(rows, score_column, drop_missing)
+    def of(cls, rows: Columns, scoring: Scoring, drop_missing: bool, seed: int) -> "Reference":
+        if scoring.column is None:
+            return cls._fit(rows, scoring, seed)
+        if scoring.features or scoring.ignore or scoring.categories:
+            raise InputError("--score-column fits no detector, so it takes no lists of columns.")
+        return cls._from_column(rows, scoring.column, drop_missing)
 
     @classmethod
     def _from_column(cls, rows: Columns, column: str, drop_missing: bool) -> "Reference":
@@ -60,9 +67,7 @@ class Reference:
         return cls((column,), lambda new: new.numbers(column), np.sort(scores), f"{column!r}")
 
     @classmethod
-    def _fit(
-        cls, rows: Columns, chosen: Sequence[str] | None, ignore: Sequence[str], seed: int
-    ) -> "Reference":
+    def _fit(cls, rows: Columns, scoring: Scoring, seed: int) -> "Reference":
         """The mean distance to the nearest of some reference rows, scored on the others.
 
         A distance keeps growing as a row gets stranger, where an isolation forest levels off.
@@ -71,11 +76,12 @@ class Reference:
 
         if len(rows) < 2:
             raise rows.error("fitting a detector takes at least two reference rows.")
-        named = rows.features(chosen, ignore)
-        texts = ModelChoice().for_table(rows, named).categories
+        named = rows.features(scoring.features, scoring.ignore or ())
+        stated = tuple(rows.features(scoring.categories or (), ignore=[]))
+        texts = ModelChoice(categories=stated).for_table(rows, named).categories
         fits = shuffled_units(len(rows), None, seed) < min(-(-len(rows) // 3), _MOST_FITTING_ROWS)
         fitting = rows.take(fits)
-        features = named if chosen else _comparable(fitting, named, texts)
+        features = named if scoring.features else _comparable(fitting, named, texts)
         if not features:
             raise rows.error("no column suits a detector. Name some with --features.")
         design = Design.fit(fitting, features, texts)

@@ -15,5 +15,5 @@ def fewest_scores(level: Fraction) -> int:
 
 
 def mass_needed(total: float, level: Fraction) -> float:
-    """The weighted rank: level × total, less rounding, so that equal weights give `rank` exactly."""
+    """The weighted rank: level × total, less rounding, so that equal weights give `rank`."""
     return total * (float(level) * (1 - 1e-13))

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
+from pivotry.columns import Columns
 from pivotry.errors import counted, warn
+from pivotry.labels import Labels
 from pivotry.levels import percent
 from pivotry.types import Bools, Floats, Ints
 
@@ -88,11 +91,13 @@ class ClassSets:
         flags = self.missing, self.unbounded, ~self.members.any(axis=1) & ~self.missing
         return Tally(len(self.members), *(int(np.count_nonzero(flag)) for flag in flags))
 
-    def covers(self, target: Ints) -> Bools:
-        """`target` holds positions in `classes`, or -1 for a class that was never seen."""
-        return np.asarray(self.members[np.arange(len(target)), target] & (target >= 0))
+    def covers(self, target: Any) -> Bools:
+        """Whether each row's set holds its label."""
+        labels = target if isinstance(target, Labels) else Columns.of({"y": target}).labels("y")
+        codes = labels.positions_in(self.classes)
+        return np.asarray(self.members[np.arange(len(self.members)), codes] & (codes >= 0))
 
-    def measures(self, target: Ints) -> dict[str, Floats]:
+    def measures(self, target: Any) -> dict[str, Floats]:
         return {"mean_set_size": self.sizes.astype(np.float64)}
 
 

@@ -66,9 +66,18 @@ def test_missing_values_in_calibration(run):
     assert run("conformal predict y.cal in.csv").numbers("y_upper")[0] == 18
 
 
-def test_calibrating_over_the_input_is_refused(run):
+@pytest.mark.parametrize(
+    "words",
+    [
+        "calibrate in.csv --target y --prediction p",
+        "evaluate y.cal in.csv",
+        "check y.cal in.csv",
+        "outliers in.csv -",
+    ],
+)
+def test_an_input_that_the_output_does_not_carry_is_never_replaced(run, cal, words):
     write("in.csv", y=[1], p=0)
-    assert run("conformal calibrate in.csv --target y --prediction p -o in.csv").code == 2
+    assert "would be lost" in run(f"conformal {words} -o in.csv").err
     assert Path("in.csv").read_text() == "y,p\n1,0\n"
 
 

@@ -51,6 +51,7 @@ def test_files_as_people_save_them(predict, content):
         ('a,p\n"two\r\nlines ""x""",1\n', 'a,p,y_lower,y_upper\n"two\r\nlines ""x""",1,-17,19\n'),
         ('a,p\n5" pipe,1', 'a,p,y_lower,y_upper\n"5"" pipe",1,-17,19\n'),
         ("a,a,p\n1,2,3\n", "a,a,p,y_lower,y_upper\n1,2,3,-15,21\n"),
+        ('p\n1\n""\n', "p,y_lower,y_upper\n1,-17,19\n,,\n"),
         ("a,p\n", "a,p,y_lower,y_upper\n"),
     ],
 )
@@ -74,6 +75,8 @@ def test_cells_and_conventions_pass_through(predict, content, expected):
         ("a;p\nx;1.000\nx;2\n", "--decimal"),
         ("a\tp\nx\t1.000\nx\t950\n", "--decimal"),
         ("a;p\nx;1,5\nx;1.000\n", "--decimal"),
+        ("day;p\n31.12;1.250\n30.12;2.500\n", "--decimal"),
+        ("day\tp\n31.12\t1.250\n30.12\t950\n", "--decimal"),
         ('a,p\nx,"1,234.5"\n', "--decimal"),
         (CLEAN.encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
@@ -123,9 +126,16 @@ def test_a_folder_reads_as_one_table_with_its_partitions(run, cal):
         Path("in", name).parent.mkdir(parents=True)
         pq.write_table(pa.table(table), f"in/{name}.parquet")
     Path("in/_SUCCESS").touch()
+    Path("in/k=007").rename("elsewhere")
+    Path("in/k=007").symlink_to("../elsewhere")
     assert run("conformal predict y.cal in").out == (
         "p,k,more,y_lower,y_upper\n1,007,,-17,19\n2.5,x/y,m,-15.5,20.5\n"
     )
+
+
+def test_a_header_with_an_empty_corner_and_no_column_asked_for(run):
+    Path("in.csv").write_text(",y\n0,1.5\n1,2.5\n2,3.5\n")
+    assert run("conformal outliers in.csv in.csv").numbers("y") == [1.5, 2.5, 3.5]
 
 
 pieces = st.sampled_from([*'py,;\t"\n\r 1.e-\0é', "NA", "\ufeff", "p,y\n", "1,2\n", "9e999"])

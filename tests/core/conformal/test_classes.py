@@ -78,3 +78,38 @@ def test_a_text_target_suggests_classes_and_a_fitted_classifier_works():
     assert calibration.predict({"x": [0, 199]}).sets == [["NA"], ["None"]]
     [report] = conformal.evaluate(calibration, {"x": [0, 0], "y": ["NA", "unheard of"]})
     assert (report.coverage, report.mean_set_size) == (0.5, 1)
+
+
+def test_classes_that_the_model_never_saw_count_against_it():
+    def draw(rng, rows, novel):
+        x = rng.normal(size=rows)
+        y = np.where(x + rng.normal(size=rows) > 0, "a", "b")
+        return {"x": x, "y": np.where(rng.random(rows) < novel, rng.random(rows).astype(str), y)}
+
+    rng, options = np.random.default_rng(0), {"classify": True, "model": "knn", "level": 0.8}
+    shares = []
+    for _ in range(20):
+        old, new = draw(rng, 600, 0.08), draw(rng, 300, 0.08)
+        found = conformal.calibrate(old, target="y", calibration_fraction=0.5, **options).predict(
+            new
+        )
+        shares.append(found.covers(new["y"]).mean())
+        assert len(found.classes) < len(set(old["y"]))
+    assert np.mean(shares) == pytest.approx(0.8, abs=0.025)
+    with pytest.raises(InputError, match="a class that no fitting row has"):
+        conformal.calibrate(draw(rng, 600, 0.5), target="y", **options)
+
+
+def test_a_new_class_fails_the_per_class_check():
+    old = {"x": np.arange(200), "y": np.repeat(["a", "b"], 100)}
+    calibration = conformal.calibrate(old, target="y", classify=True, per_class=True, model="knn")
+    assert not conformal.check(calibration, {"x": np.arange(9), "y": ["c"] * 9}).passed
+
+
+def test_labels_are_matched_by_name_and_never_by_position():
+    y = np.tile([1, 2, 3], 10)
+    calibration = conformal.calibrate(target=y, probabilities=np.eye(3)[y - 1], classes=[1, 2, 3])
+    found = calibration.predict(probabilities=pd.DataFrame({3: [1.0] * 2, 2: 0.0, 1: 0.0}))
+    assert (found.sets[0], list(found.covers([3, 2]))) == (["3"], [True, False])
+    with pytest.raises(InputError, match="one column for each of"):
+        calibration.predict(probabilities=pd.DataFrame({"a": [1.0], "b": 0.0, "c": 0.0}))

@@ -80,3 +80,27 @@ def test_too_many_categories_are_refused():
     frame = pd.DataFrame({"y": 1, "p": 0, "x": range(600), "id": [f"n{i}" for i in range(600)]})
     with pytest.raises(InputError, match="600 of them from 'id'"):
         conformal.calibrate(frame, target="y", prediction="p", condition_on=["x", "id"])
+
+
+@pytest.mark.parametrize("share", [0.05, 0.7])
+def test_a_placeholder_is_exact_up_to_a_limit_and_refused_past_it(share):
+    rng = np.random.default_rng(0)
+    x, known = rng.uniform(0, 10, 400), rng.random(400) > share
+    frame = pd.DataFrame({"known": known, "y": rng.normal(size=400) * x, "p": 0})
+
+    def upper(placeholder):
+        data = frame.assign(x=np.where(known, x, placeholder))
+        options = {"target": "y", "prediction": "p", "condition_on": ["x", "known"]}
+        return conformal.calibrate(data, **options).predict(data).upper
+
+    np.testing.assert_allclose(upper(99_999_999), upper(-1), rtol=1e-3)
+    with pytest.raises(InputError, match="If it is a placeholder"):
+        upper(1e12)
+
+
+def test_a_fitted_model_keeps_back_enough_rows_for_each_category():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.random(2000), "y": rng.random(2000)})
+    frame["city"] = [f"city {index % 40}" for index in range(2000)]
+    calibration = conformal.calibrate(frame, target="y", model="linear", condition_on="city")
+    assert calibration.predict(frame).tally.unbounded == 0

@@ -215,3 +215,12 @@ def test_a_matrix_and_a_frame_give_the_same_intervals():
     assert ends(from_matrix) == ends(
         conformal.calibrate(frame, target="y", model="linear").predict(frame)
     )
+
+
+def test_keyword_arrays_replace_columns_and_are_never_ignored():
+    frame = pd.DataFrame({"y": np.arange(1, 20), "guess": 0})
+    calibration = conformal.calibrate(frame, target="y", prediction="guess")
+    assert calibration.predict(frame[:1], prediction=np.array([100], ">f8")).upper[0] == 118
+    for name in ("scale", "lower", "typo"):
+        with pytest.raises(InputError, match=f"'{name}' is not an input"):
+            calibration.predict(frame[:1], **{name: [1]})

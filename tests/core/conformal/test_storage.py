@@ -1,4 +1,4 @@
-"""Calibration files. Those in stored/ were written by released versions, and must never be remade."""
+"""Calibration files. Those in stored/ come from releases, and must never be remade."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""The quantile regression of scores on a design, from which each new row's threshold is a few steps."""
+"""The quantile regression of scores on a design, a few steps from any new row's threshold."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -16,7 +16,7 @@ _JITTER = 1e-10
 
 @dataclass(frozen=True)
 class QuantileFit:
-    """An optimal basis, with the rows in order of `margins`: how far the fit must move to cross each.
+    """An optimal basis, and the rows in order of `margins`: how far the fit must move to cross.
 
     The basis comes first. `sides` is +1 above the fit, −1 below it and 0 in the basis.
     """
@@ -63,7 +63,7 @@ class QuantileFit:
         return found[which]
 
     def _closed(self, values: Floats, errors: Floats) -> Floats:
-        """Round up past the rounding error, or onto a score within it, so that ties stay covered."""
+        """Round up past the rounding error, or onto a score within it, to keep ties covered."""
         scores = np.append(-np.inf, self.distinct_scores)
         nearest = scores[scores.searchsorted(values + errors, side="right") - 1]
         return np.where(nearest >= values - errors, nearest, values + errors)

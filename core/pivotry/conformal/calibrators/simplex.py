@@ -1,4 +1,4 @@
-"""Parametric simplex steps: a new row's multiplier rises from 0 to the level, and the basis follows."""
+"""Parametric simplex steps: the basis follows as a new row's multiplier rises to the level."""
 
 import numpy as np
 
@@ -45,7 +45,7 @@ def _first_bound(multipliers: Floats, loads: Floats, level: float) -> tuple[int,
 def _follow(
     new: Floats, state: State, near: Floats, inverse: Floats, multipliers: Floats, level: float
 ) -> tuple[float, float, Floats]:
-    """The threshold as if the `near` rows were all, its rounding error, and how far the fit moved."""
+    """The threshold if the `near` rows were all, its rounding error, and the fit's move."""
     rows, scores, size, count = state[0], state[1], len(new), near.shape[1]
     residuals, sides = state[2][:count].copy(), state[3][:count].copy()
     inverse, multipliers, basis = inverse.copy(), multipliers.copy(), np.arange(size)

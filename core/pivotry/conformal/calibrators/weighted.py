@@ -40,8 +40,9 @@ def cluster_weights(clusters: Ints, strata: Ints) -> Floats:
 class Weighted:
     """The least score t with Σ{wᵢ : Sᵢ ≤ t} ≥ level·(Σwᵢ + w), where w is the new row's weight.
 
-    With likelihood ratios in `column`, this covers under covariate shift (Tibshirani, Barber, Candès,
-    Ramdas 2019). With none, w is 1, and it covers a row of a new cluster (Lee, Barber, Willett 2023).
+    With likelihood ratios in `column`, this covers under covariate shift (Tibshirani, Barber,
+    Candès, Ramdas 2019). With none, w is 1, and it covers a row of a new cluster (Lee, Barber,
+    Willett 2023).
     """
 
     strata: Strata

@@ -91,7 +91,7 @@ class Deletions:
 @stored("cross")
 @dataclass(frozen=True)
 class Cross:
-    """The upper end is the k-th smallest of μ₋ᵢ(x) + Rᵢ, and the lower the k-th largest of μ₋ᵢ(x) − Rᵢ.
+    """From the k-th largest of μ₋ᵢ(x) − Rᵢ to the k-th smallest of μ₋ᵢ(x) + Rᵢ.
 
     For exchangeable rows the proved coverage is about 2·level − 1, and in practice it is near the
     level (Barber, Candès, Ramdas, Tibshirani 2021). `sides` hold the residuals Rᵢ by fold, and

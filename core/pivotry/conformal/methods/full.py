@@ -67,7 +67,7 @@ class Full:
 
 
 def _last_accepted(sizes: Floats, pulls: Floats, k: int) -> Floats:
-    """For each row of pulls, the largest w ≥ 0 at which fewer than k of |size − pull·w| are below w."""
+    """For each row, the largest w ≥ 0 at which fewer than k of |size − pull·w| are below w."""
     with np.errstate(divide="ignore", invalid="ignore"):
         overtaken = sizes / (1 + pulls)
         strong = np.flatnonzero(abs(pulls).max(axis=1) > 1 - ROUNDING)

@@ -26,7 +26,7 @@ def blocks(rows: int, cells_a_row: int) -> Iterator[slice]:
 @stored("least squares")
 @dataclass(frozen=True)
 class LeastSquares:
-    """The fit of least norm to the target less its `mean`. `whitened` has a column a fitting row."""
+    """The least-norm fit to the target less its `mean`. `whitened` has a column for each row."""
 
     design: Design
     span: Span
@@ -40,7 +40,7 @@ class LeastSquares:
         cls, rows: Columns, features: Sequence[str], texts: Sequence[str], target: Floats
     ) -> Self:
         usable = fit_encoder(rows, features, texts).features
-        design = Design.fit(rows, [name for name in features if name in usable], texts)
+        design = Design.fit_exactly(rows, [name for name in features if name in usable], texts)
         matrix, _ = design.matrix(rows)
         span, mean = Span.of(matrix), float(target.mean())
         whitened = np.ascontiguousarray(span.coordinates(matrix).T)

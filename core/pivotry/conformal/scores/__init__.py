@@ -33,4 +33,4 @@ class Score(Protocol):
     def side_level(self, level: Fraction) -> Fraction: ...
 
     def invert(self, view: Any, thresholds: Sequence[Floats], level: Fraction) -> Prediction:
-        """Every outcome whose scores are within the thresholds. A NaN threshold is a missing row."""
+        """Every outcome whose scores are within the thresholds. NaN marks a missing row."""

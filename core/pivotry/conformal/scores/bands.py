@@ -22,7 +22,7 @@ TAILS = {
 
 
 def excess(edge: Floats, target: Floats, scale: Floats | float = 1.0) -> Floats:
-    """(target − edge)/scale, rounded up until edge + excess·scale reaches the target in floating point.
+    """(target − edge)/scale, rounded up until edge + excess·scale reaches the target.
 
     Otherwise a tied target can fall just outside: 0.2 + (0.9 − 0.2) is less than 0.9.
     """

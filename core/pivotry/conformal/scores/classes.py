@@ -12,6 +12,7 @@ from pivotry.columns import Columns
 from pivotry.conformal.results import ClassSets
 from pivotry.conformal.storage import stored
 from pivotry.errors import listed
+from pivotry.labels import Labels
 from pivotry.types import Floats, Ints
 
 CLASS_SCORES = ("lac", "aps", "raps")
@@ -26,7 +27,8 @@ class ClassScore:
 
     APS (Romano, Sesia, Candès 2020) is the mass of the strictly likelier classes + u·p, with u
     uniform given a `seed`, and else 0. RAPS (Angelopoulos et al. 2021) adds `penalty` for each rank
-    past `free_ranks`. With `closed`, a label outside `classes` is an error, and otherwise a miss.
+    past `free_ranks`. With `closed`, a label outside `classes` is an error, and otherwise it
+    scores above every class, so that the threshold allows for such misses.
     """
 
     name: str
@@ -42,7 +44,7 @@ class ClassScore:
         how = ("" if self.seed is None else ", randomised") + (", per class" * self.per_class)
         return f"{self.name.upper()}{how}, on the classes {listed(self.classes)}."
 
-    def outcomes(self, rows: Columns, target: str) -> Ints:
+    def outcomes(self, rows: Columns, target: str) -> Labels:
         labels = rows.labels(target)
         positions = labels.positions_in(self.classes)
         if self.closed and (positions < 0).any():
@@ -50,7 +52,7 @@ class ClassScore:
             label = labels.values[labels.codes[row]]
             problem = f"the label {label!r} has no probability column."
             raise rows.error(f"{problem} The classes are {listed(self.classes)}.", target, row)
-        return positions
+        return Labels.of(positions, self.classes)
 
     def view(self, model: Any, rows: Columns, stream: int) -> Floats:
         """The score that each class would have, were it the outcome."""
@@ -84,12 +86,16 @@ class ClassScore:
         scores.ravel()[order] = above
         return scores
 
-    def sides(self, view: Floats, outcomes: Ints) -> list[tuple[Ints, Floats]]:
-        everyone = np.arange(len(outcomes))
-        scores = view[everyone, outcomes]
+    @property
+    def _unknown_score(self) -> float:
+        return 3 + self.penalty * len(self.classes)
+
+    def sides(self, view: Floats, outcomes: Labels) -> list[tuple[Ints, Floats]]:
+        codes, everyone = outcomes.codes, np.arange(len(view))
+        scores = np.where(codes < 0, self._unknown_score, view[everyone, codes])
         if not self.per_class:
             return [(everyone, scores)]
-        members = [np.flatnonzero(outcomes == index) for index in range(len(self.classes))]
+        members = [np.flatnonzero(codes == index) for index in range(len(self.classes))]
         return [(rows, scores[rows]) for rows in members]
 
     def side_level(self, level: Fraction) -> Fraction:
@@ -100,7 +106,7 @@ class ClassScore:
         missing = np.isnan(view.sum(axis=1)) | np.isnan(limits).any(axis=1)
         members = view <= limits
         members[missing] = False
-        unbounded = np.isinf(limits).any(axis=1) & ~missing
+        unbounded = (limits >= self._unknown_score).any(axis=1) & ~missing
         return ClassSets(level, self.classes, members, missing, unbounded)
 
 
