@@ -1,5 +1,6 @@
 """The entry points. A command's module is imported only when that command is run or listed."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -95,10 +96,14 @@ def main(arguments: Sequence[str], program: str = "pivotry") -> int:
 def _start(program: str) -> None:
     # Unwinding, rather than dying, removes half-written files.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Collecting garbage among the imports, and again on the way out, is a fifth of a small job.
+    gc.set_threshold(100_000)
     try:
         sys.exit(int(main(sys.argv[1:], program)))
     except KeyboardInterrupt:
         sys.exit(int(Exit.INTERRUPTED))
+    finally:
+        gc.freeze()
 
 
 def pivotry() -> None:

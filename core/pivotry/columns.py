@@ -128,6 +128,12 @@ class Columns:
         table = self.table.take(arrow.from_numpy(indices))
         return replace(self, table=table, origin=self.positions[indices])
 
+    def block(self, part: slice) -> Self:
+        if len(range(len(self))[part]) == len(self):
+            return self  # With what it has parsed already.
+        origin = self.origin + part.start if isinstance(self.origin, int) else self.origin[part]
+        return replace(self, table=self.table[part], origin=origin)
+
     def without_missing(self, numbers: Iterable[str], labels: Iterable[str], drop: bool) -> Self:
         """The rows with all of these cells. A missing one is an error, unless `drop`."""
         missing = {name: np.isnan(self.numbers(name)) for name in numbers}

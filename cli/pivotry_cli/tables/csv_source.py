@@ -1,15 +1,17 @@
 """CSV files as batches of text columns.
 
-Arrow reads regular rows at full speed. From the first irregular row (ragged, blank but for spaces,
-or with a line break in a cell) Python's reader takes over, since only it can tell a quoted line
-break from an unclosed quote, and name the line.
+Arrow reads regular rows at full speed. From the first irregular one (ragged, blank but for spaces,
+or oddly quoted) Python's reader takes over, since only it can tell a quoted line break from an
+unclosed quote, and name the line.
 """
 
 import codecs
 import csv
 import io
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -116,9 +118,18 @@ class CsvSource:
             )
             with reader:
                 for batch in reader:
-                    if any(arrow.holds_any(column, "\r\n") for column in batch.columns):
+                    cells = pa.concat_arrays(batch.columns)
+                    if arrow.holds_any(cells, "\r\n") and not self._quotes_are_sound:
                         raise _IrregularError
                     yield _without_blank_rows(batch).rename_columns(self.layout.names)
+
+    @cached_property
+    def _quotes_are_sound(self) -> bool:
+        try:
+            deque(csv.reader(self._lines(), delimiter=self.layout.separator, strict=True), maxlen=0)
+        except csv.Error:
+            return False
+        return True
 
     def _ends_in_quote(self) -> bool:
         """Whether the file may stop inside a quoted cell, which Arrow would accept."""

@@ -56,6 +56,8 @@ def _python_values(column: pa.Array) -> list[Any]:
 def cells_as_text(column: pa.Array | pa.ChunkedArray, decimal: str | None = ".") -> pa.Array:
     column = arrow.whole(column)
     kind = column.type
+    if pa.types.is_string(kind):
+        return column
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
         text = (column.cast(pa.float32()) if pa.types.is_float16(kind) else column).cast(
             pa.string()
@@ -93,20 +95,24 @@ class Csv:
 
     def _lines(self, columns: list[pa.Array]) -> pa.Buffer:
         nothing, separator, newline = arrow.from_texts(["", self.separator, "\n"])
-        *cells, last = map(self._quoted, columns)
-        last = pc.binary_join_element_wise(last, nothing, newline, null_handling="replace")
-        lines = pc.binary_join_element_wise(*cells, last, separator, null_handling="replace")
+        if arrow.holds_any(pa.concat_arrays(columns), self._special):
+            columns = list(map(self._quoted, columns))
+        last = pc.binary_join_element_wise(columns[-1], nothing, newline, null_handling="replace")
+        lines = pc.binary_join_element_wise(*columns[:-1], last, separator, null_handling="replace")
         return arrow.text_bytes(lines)
 
+    @property
+    def _special(self) -> str:
+        return f'{self.separator}"\r\n'
+
     def _quoted(self, cells: pa.Array) -> pa.Array:
-        special = f'{self.separator}"\r\n'
-        if not arrow.holds_any(cells, special):
+        if not arrow.holds_any(cells, self._special):
             return cells
         nothing, quote = arrow.from_texts(["", '"'])
         quoted = pc.binary_join_element_wise(
             quote, pc.replace_substring(cells, '"', '""'), quote, nothing
         )
-        return pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), quoted, cells)
+        return pc.if_else(pc.match_substring_regex(cells, f"[{self._special}]"), quoted, cells)
 
     def encode(self, table: pa.Table) -> tuple[list[str], pa.Buffer]:
         columns = [cells_as_text(column, self.decimal) for column in table.columns]
@@ -168,9 +174,8 @@ class Parquet:
         if self._writer is None:
             import pyarrow.parquet as pq
 
-            # Measured numbers rarely repeat, and trying a dictionary on them doubles the time.
-            repeating = [f.name for f in encoded.schema if not pa.types.is_floating(f.type)]
-            self._writer = pq.ParquetWriter(file, encoded.schema, use_dictionary=repeating)
+            # A small dictionary gives up early on numbers that never repeat.
+            self._writer = pq.ParquetWriter(file, encoded.schema, dictionary_pagesize_limit=2**15)
         self._waiting.append(encoded)
         if sum(table.get_total_buffer_size() for table in self._waiting) >= _ROW_GROUP_BYTES:
             self._flush()

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from pivotry import InputError, arrow
 from pivotry_cli.files import PARQUET, starts_with
 
-_CELLS_A_BATCH = 2**20
+_BYTES_A_BATCH, _FEWEST_ROWS = 2**22, 2**11
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -40,7 +40,7 @@ def _opened(path: Path, name: str) -> Iterator[pq.ParquetFile]:
     try:
         # Spark's year 9999 overflows in nanoseconds.
         with pq.ParquetFile(
-            path, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**18
+            path, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**14
         ) as file:
             yield file
     except (pa.ArrowException, OSError, UnicodeError) as error:
@@ -69,8 +69,10 @@ class ParquetSource:
         wanted = {names[index] for index in indices}
         read = [index for index, name in enumerate(names) if name in wanted]
         stored = [names[index] for index in read if names[index] not in self._partition]
-        rows = min(max(_CELLS_A_BATCH // max(len(read), 1), 2**11), 2**17)
         with _opened(self._path, self._name) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            stored_width = sum(group.total_byte_size for group in groups) // max(self.rows_hint, 1)
+            rows = max(_BYTES_A_BATCH // max(8 * len(names), stored_width, 32), _FEWEST_ROWS)
             columns = None if len(stored) == self.stored_columns else stored
             for batch in file.iter_batches(rows, columns=columns, use_threads=False):
                 batch.validate(full=True)

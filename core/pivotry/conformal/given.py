@@ -69,9 +69,14 @@ class GivenProbabilities:
 
     def probabilities(self, rows: Columns) -> Floats:
         by_class = np.array([rows.numbers(name) for name in self.features])
-        for name, column in zip(self.features, by_class, strict=True):
-            outside = (column < -1e-6) | (column > 1 + 1e-6)
-            rows.refuse(outside, name, "a probability must lie between 0 and 1.")
+        if (
+            np.fmin.reduce(by_class, None, initial=0) < 0
+            or np.fmax.reduce(by_class, None, initial=0) > 1
+        ):
+            for name, column in zip(self.features, by_class, strict=True):
+                outside = (column < -1e-6) | (column > 1 + 1e-6)
+                rows.refuse(outside, name, "a probability must lie between 0 and 1.")
+            by_class = by_class.clip(0, 1)
         # Each may have been rounded to two decimals.
         total, slack = by_class.sum(axis=0), min(0.0051 * len(by_class), 0.25)
         if (wrong := abs(total - 1) > slack).any():

@@ -26,7 +26,7 @@ class Strata:
     @classmethod
     def sort(cls, scores: Floats, strata: Ints, count: int) -> tuple[Self, Ints]:
         """The sorted scores, and the order that sorts whatever else belongs to their rows."""
-        order = np.argsort(scores, kind="stable")
+        order = np.argsort(scores)
         order = order[np.argsort(strata[order], kind="stable")]
         return cls(scores[order], np.searchsorted(strata[order], np.arange(count + 1))), order
 

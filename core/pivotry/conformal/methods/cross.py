@@ -10,10 +10,11 @@ import numpy as np
 
 from pivotry.columns import Columns
 from pivotry.conformal.band import Band
+from pivotry.conformal.blocks import blocks
 from pivotry.conformal.calibrators import Strata
 from pivotry.conformal.calibrators.weighted import cluster_weights
 from pivotry.conformal.design import product
-from pivotry.conformal.methods.least_squares import LeastSquares, blocks
+from pivotry.conformal.methods.least_squares import LeastSquares
 from pivotry.conformal.models import FittedPoint
 from pivotry.conformal.ranks import mass_needed, rank
 from pivotry.conformal.results import Intervals
@@ -53,9 +54,8 @@ class Refits:
 
     def predictions(self, rows: Columns) -> Iterator[Floats]:
         """Blocks of rows, with a column for each fold."""
-        step = max(_PREDICTIONS_AT_ONCE // len(self.models), 1)
-        for start in range(0, len(rows), step):
-            part = rows.take(np.arange(start, min(start + step, len(rows))))
+        for block in blocks(len(rows), len(self.models), _PREDICTIONS_AT_ONCE):
+            part = rows.block(block)
             yield np.column_stack([model.predict(part) for model in self.models])
 
 

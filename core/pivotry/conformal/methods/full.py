@@ -7,8 +7,9 @@ from fractions import Fraction
 import numpy as np
 
 from pivotry.columns import Columns
+from pivotry.conformal.blocks import blocks
 from pivotry.conformal.design import product
-from pivotry.conformal.methods.least_squares import ROUNDING, LeastSquares, blocks
+from pivotry.conformal.methods.least_squares import ROUNDING, LeastSquares
 from pivotry.conformal.ranks import rank
 from pivotry.conformal.results import Intervals
 from pivotry.conformal.scores import BandScore

@@ -1,6 +1,6 @@
 """Least squares with an intercept, whose refits have closed forms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,14 +13,7 @@ from pivotry.conformal.storage import stored
 from pivotry.errors import listed
 from pivotry.types import Floats
 
-_CELLS_AT_ONCE = 2**18
 ROUNDING = 1e-9
-
-
-def blocks(rows: int, cells_a_row: int) -> Iterator[slice]:
-    """Slices of the rows, few enough that memory stays flat."""
-    step = max(_CELLS_AT_ONCE // cells_a_row, 1)
-    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 @stored("least squares")

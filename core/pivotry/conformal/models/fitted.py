@@ -6,6 +6,7 @@ import numpy as np
 
 from pivotry.columns import Columns
 from pivotry.conformal.band import Band
+from pivotry.conformal.blocks import blocks
 from pivotry.conformal.models import neighbours, trees  # noqa: F401  (Registers them for loading.)
 from pivotry.conformal.models.encoder import Encoder
 from pivotry.conformal.models.parts import Model, require
@@ -31,12 +32,9 @@ class _Fitted:
 
     def _outputs(self, rows: Columns) -> Floats:
         outputs = np.empty((len(rows), self.model.outputs), order="F")
-        step = max(_CELLS_AT_ONCE // (self.model.inputs + self.model.outputs + 16), 256)
-        for start in range(0, len(rows), step):
-            stop = min(start + step, len(rows))
-            part = rows if len(rows) <= step else rows.take(np.arange(start, stop))
+        for block in blocks(len(rows), self.model.inputs + self.model.outputs + 16, _CELLS_AT_ONCE):
             with np.errstate(over="ignore"):
-                outputs[start:stop] = self.model.predict(self.encoder.matrix(part))
+                outputs[block] = self.model.predict(self.encoder.matrix(rows.block(block)))
         return outputs.clip(-_LARGEST, _LARGEST, out=outputs)
 
 

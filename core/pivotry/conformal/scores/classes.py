@@ -1,6 +1,6 @@
 """Scores for classes: LAC, APS and RAPS."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pivotry.columns import Columns
+from pivotry.conformal.blocks import blocks
 from pivotry.conformal.results import ClassSets
 from pivotry.conformal.storage import stored
 from pivotry.errors import listed
@@ -17,7 +18,14 @@ from pivotry.types import Floats, Ints
 
 CLASS_SCORES = ("lac", "aps", "raps")
 RAPS_PENALTY, RAPS_FREE_RANKS = 0.01, 2
-_CELLS_IN_CACHE = 2**15
+
+
+@dataclass(frozen=True)
+class Chances:
+    """Each row's probabilities, none of them negative, and its random number u."""
+
+    probabilities: Floats
+    uniforms: Floats
 
 
 @stored("class score")
@@ -54,45 +62,48 @@ class ClassScore:
             raise rows.error(f"{problem} The classes are {listed(self.classes)}.", target, row)
         return Labels.of(positions, self.classes)
 
-    def view(self, model: Any, rows: Columns, stream: int) -> Floats:
-        """The score that each class would have, were it the outcome."""
+    def view(self, model: Any, rows: Columns, stream: int) -> Chances:
         probabilities: Floats = model.probabilities(rows)
-        if self.name == "lac":
-            return 1 - probabilities
-        scores, positions = np.empty(probabilities.shape), rows.positions + rows.rows_before
-        step = max(_CELLS_IN_CACHE // len(self.classes), 1)
-        for start in range(0, len(rows), step):
-            part = slice(start, start + step)
-            block = np.ascontiguousarray(probabilities[part])
-            scores[part] = self._mass_above(block)
-            if self.seed is not None:
-                scores[part] += _uniforms(block, positions[part], [self.seed, stream]) * block
-        return scores
+        if self.seed is None:
+            return Chances(probabilities, np.zeros(len(rows)))
+        positions = rows.positions + rows.rows_before
+        return Chances(probabilities, _uniforms(probabilities, positions, [self.seed, stream]))
 
-    def _mass_above(self, probabilities: Floats) -> Floats:
-        count = probabilities.shape[1]
-        order = np.argsort(-probabilities, axis=1)
-        order += np.arange(0, probabilities.size, count)[:, None]
-        ranked = probabilities.ravel()[order]
-        above = np.zeros(ranked.shape)
-        np.cumsum(ranked[:, :-1], axis=1, out=above[:, 1:])
-        if self.penalty:
-            above += self.penalty * np.maximum(np.arange(1, count + 1) - self.free_ranks, 0)
-        if (tied := ranked[:, 1:] == ranked[:, :-1]).any():  # Tied classes share the first's score.
-            above[:, 1:][tied] = 0
-            np.maximum.accumulate(above, axis=1, out=above)
-        above[np.isnan(ranked[:, -1])] = np.nan
-        scores = np.empty(ranked.shape)
-        scores.ravel()[order] = above
-        return scores
+    def _ladders(self, view: Chances) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Blocks of rows, with their probabilities in falling order and the score at each rank.
+
+        Both have a column for each row. Tied classes all take the score of the first of them.
+        """
+        count = len(self.classes)
+        for part in blocks(len(view.uniforms), count):
+            rising = np.array(view.probabilities[part], order="C")
+            rising.sort(axis=1)
+            ranked = np.ascontiguousarray(rising.T[::-1])
+            if self.name == "lac":
+                yield part, ranked, 1 - ranked
+                continue
+            scores = np.zeros(ranked.shape)
+            for place in range(1, count):  # Several times quicker than cumsum.
+                np.add(scores[place - 1], ranked[place - 1], out=scores[place])
+            if self.seed is not None:
+                scores += view.uniforms[part] * ranked
+            if self.penalty:
+                scores += (
+                    self.penalty * (np.arange(1, count + 1) - self.free_ranks).clip(0)[:, None]
+                )
+            yield part, ranked, scores
 
     @property
     def _unknown_score(self) -> float:
         return 3 + self.penalty * len(self.classes)
 
-    def sides(self, view: Floats, outcomes: Labels) -> list[tuple[Ints, Floats]]:
-        codes, everyone = outcomes.codes, np.arange(len(view))
-        scores = np.where(codes < 0, self._unknown_score, view[everyone, codes])
+    def sides(self, view: Chances, outcomes: Labels) -> list[tuple[Ints, Floats]]:
+        codes, everyone = outcomes.codes, np.arange(len(outcomes.codes))
+        own, scores = view.probabilities[everyone, codes], np.empty(len(codes))
+        for part, ranked, ladder in self._ladders(view):
+            likelier = (ranked > own[part]).sum(axis=0)
+            scores[part] = np.take_along_axis(ladder, likelier[None], axis=0)[0]
+        scores[codes < 0] = self._unknown_score
         if not self.per_class:
             return [(everyone, scores)]
         members = [np.flatnonzero(codes == index) for index in range(len(self.classes))]
@@ -101,13 +112,27 @@ class ClassScore:
     def side_level(self, level: Fraction) -> Fraction:
         return level
 
-    def invert(self, view: Floats, thresholds: Sequence[Floats], level: Fraction) -> ClassSets:
-        limits = np.column_stack(thresholds)
-        missing = np.isnan(view.sum(axis=1)) | np.isnan(limits).any(axis=1)
-        members = view <= limits
-        members[missing] = False
-        unbounded = (limits >= self._unknown_score).any(axis=1) & ~missing
-        return ClassSets(level, self.classes, members, missing, unbounded)
+    def invert(self, view: Chances, thresholds: Sequence[Floats], level: Fraction) -> ClassSets:
+        rows = len(view.uniforms)
+        limits = np.broadcast_to(np.array(thresholds), (len(thresholds), rows))
+        members = np.empty((len(self.classes), rows), np.bool_)
+        missing = np.asarray(np.isnan(limits).any(axis=0))
+        for part, ranked, ladder in self._ladders(view):
+            missing[part] |= np.isnan(ranked[0])
+            least = _least_within(ranked, ladder, limits[:, part])
+            members[:, part] = least <= view.probabilities[part].T
+        members[:, missing] = False
+        unbounded = (limits >= self._unknown_score).any(axis=0) & ~missing
+        return ClassSets(level, self.classes, members.T, missing, unbounded)
+
+
+def _least_within(ranked: Floats, ladder: Floats, limits: Floats) -> Floats:
+    """The least probability whose score is within each limit, by bisection; +∞ if none is."""
+    within, rows = np.zeros(limits.shape, np.intp), np.arange(limits.shape[1])
+    for bit in reversed(range(len(ladder).bit_length())):
+        further = np.minimum(within + 2**bit, len(ladder))
+        within = np.where(ladder[further - 1, rows] <= limits, further, within)
+    return np.where(within > 0, ranked[within - 1, rows], np.inf)
 
 
 def _mix(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
@@ -125,4 +150,4 @@ def _uniforms(probabilities: Floats, positions: Ints, seeds: list[int]) -> Float
     key = np.random.SeedSequence(seeds).generate_state(1, np.uint64)
     content = _mix((probabilities * 1e6).round().view(np.uint64)).sum(axis=1, dtype=np.uint64)
     bits = _mix(_mix(positions.astype(np.uint64) + key) ^ content)
-    return (bits >> np.uint64(11)).astype(np.float64)[:, None] / 2**53
+    return (bits >> np.uint64(11)).astype(np.float64) / 2**53
