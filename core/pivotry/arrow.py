@@ -101,9 +101,9 @@ def text_bytes(array: pa.Array) -> pa.Buffer:
     return data.slice(ends[array.offset], ends[-1] - ends[array.offset])
 
 
-def holds_any(array: pa.Array, characters: str) -> bool:
-    """Whether any cell of a string array holds one of these ASCII characters. Very quick."""
-    data = text_bytes(array).to_pybytes()
+def may_hold(arrays: Sequence[pa.Array], characters: str) -> bool:
+    """False only if no cell of these string arrays holds any of these ASCII characters."""
+    data = b"".join([array.buffers()[2] or b"" for array in arrays])
     return any(character in data for character in characters.encode())
 
 

@@ -33,7 +33,7 @@ class Notation:
     def parse(self, cells: pa.Array) -> tuple[Floats, Bools]:
         """The values, NaN where missing, and which cells are not numbers at all."""
         with contextlib.suppress(pa.ArrowInvalid):
-            if self.decimal == "." or not arrow.holds_any(cells.cast(pa.string()), "."):
+            if self.decimal == "." or not arrow.to_bools(pc.match_substring(cells, ".")).any():
                 return arrow.to_floats(self._with_points(cells)), np.zeros(len(cells), np.bool_)
         return self._parse_untidy(pc.utf8_trim_whitespace(cells.cast(pa.string())))
 

@@ -118,8 +118,7 @@ class CsvSource:
             )
             with reader:
                 for batch in reader:
-                    cells = pa.concat_arrays(batch.columns)
-                    if arrow.holds_any(cells, "\r\n") and not self._quotes_are_sound:
+                    if arrow.may_hold(batch.columns, "\r\n") and not self._quotes_are_sound:
                         raise _IrregularError
                     yield _without_blank_rows(batch).rename_columns(self.layout.names)
 

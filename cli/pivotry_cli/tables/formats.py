@@ -95,7 +95,7 @@ class Csv:
 
     def _lines(self, columns: list[pa.Array]) -> pa.Buffer:
         nothing, separator, newline = arrow.from_texts(["", self.separator, "\n"])
-        if arrow.holds_any(pa.concat_arrays(columns), self._special):
+        if arrow.may_hold(columns, self._special):
             columns = list(map(self._quoted, columns))
         last = pc.binary_join_element_wise(columns[-1], nothing, newline, null_handling="replace")
         lines = pc.binary_join_element_wise(*columns[:-1], last, separator, null_handling="replace")
@@ -106,7 +106,7 @@ class Csv:
         return f'{self.separator}"\r\n'
 
     def _quoted(self, cells: pa.Array) -> pa.Array:
-        if not arrow.holds_any(cells, self._special):
+        if not arrow.may_hold([cells], self._special):
             return cells
         nothing, quote = arrow.from_texts(["", '"'])
         quoted = pc.binary_join_element_wise(
