@@ -15,7 +15,7 @@ from pivotry.levels import as_level, percent
 from pivotry.postsel.selection.design import Design
 from pivotry.postsel.selection.tables import design_of_batches, design_of_table, holds_only_numbers
 from pivotry_cli import console
-from pivotry_cli.files import atomic_file, refuse_to_replace
+from pivotry_cli.files import atomic_file
 from pivotry_cli.options import (
     Categories,
     DropMissing,
@@ -28,7 +28,7 @@ from pivotry_cli.options import (
 )
 from pivotry_cli.plotting import check_plot
 from pivotry_cli.postsel.forest import draw_forest
-from pivotry_cli.postsel.reports import law_used, numbers_of
+from pivotry_cli.postsel.reports import check_outputs, law_used, numbers_of
 from pivotry_cli.tables import Output, Reading, Table
 
 Lambda = Annotated[
@@ -74,7 +74,8 @@ class SelectionOptions:
     ) -> None:
         """`model` is what must be true for an estimate of sigma to be right."""
         level = as_level(self.level)
-        self._check_outputs()
+        check_plot(self.plot)
+        check_outputs(self.output.output, [self.save_spec, self.plot], self.table)
         table, design = self._read()
         with console.progress("Testing") as progress:
             try:
@@ -91,15 +92,6 @@ class SelectionOptions:
         cells = {"name": [row.name for row in rows], **numbers_of(rows, _NUMBERS), **steps}
         self.output.report(cells | numbers_of(rows, more_numbers), like=table)
         console.summary(_chosen(selection, design), _guarantee(selection, model), note)
-
-    def _check_outputs(self) -> None:
-        check_plot(self.plot)
-        for path in self.save_spec, self.plot:
-            refuse_to_replace(path, self.table)
-        paths = [path.resolve() for path in (self.save_spec, self.plot, self.output.output) if path]
-        for path in paths:
-            if paths.count(path) > 1 and not path.is_char_device():
-                raise InputError(f"{path.name} is named for two outputs. Give each its own file.")
 
     def _read(self) -> tuple[Table, Design]:
         features, ignore = split_list(self.features), split_list(self.ignore) or []

@@ -16,7 +16,7 @@ from pivotry.errors import counted
 from pivotry.postsel.inference import direction_names
 from pivotry.postsel.spec import Source, Spec, load_spec, naming_files
 from pivotry.types import Floats
-from pivotry_cli.files import refuse_to_replace
+from pivotry_cli.postsel.reports import check_outputs
 from pivotry_cli.tables import Reading
 
 Alternative = Annotated[
@@ -78,10 +78,10 @@ class SpecOptions:
         """Name the spec files in any InputError raised within."""
         return naming_files(*self._sources)
 
-    def protect(self, *outputs: Path | None) -> None:
-        """Refuse to write over a spec."""
-        for output in outputs:
-            refuse_to_replace(output, *self.specs)
+    def protect(self, report: Path | None, *extras: Path | None) -> None:
+        """Refuse to write over a spec, a table of y or of directions, or another output."""
+        tables = [Path(text) for text in self.eta or () if not _are_numbers(text.split(","))]
+        check_outputs(report, extras, *self.specs, *tables, *filter(None, [self.data]))
 
     @property
     def _sources(self) -> list[Source]:

@@ -5,13 +5,12 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from pivotry import InputError, postsel
+from pivotry import postsel
 from pivotry.errors import counted, listed
 from pivotry.levels import as_level
 from pivotry.postsel.sampling.montecarlo import BURNIN, DRAWS
 from pivotry.postsel.tails import as_alternative
 from pivotry_cli import console
-from pivotry_cli.files import is_standard_output
 from pivotry_cli.postsel.reports import numbers_of
 from pivotry_cli.postsel.sampling import (
     Burnin,
@@ -56,8 +55,7 @@ def command(
     """
     size, alternative = as_level(alpha, "alpha"), as_alternative(alternative)
     inputs.protect(output.output, save_draws)
-    if save_draws and _place(save_draws) == _place(output.output):
-        raise InputError("--save-draws and the report would go to one place. Name another file.")
+    saved = Output(save_draws)  # Refuses an unusable name before any work.
     spec = inputs.load("y", "eta")
     assert spec.y is not None
     assert spec.eta is not None
@@ -76,7 +74,7 @@ def command(
                 **options.settings(draws, burnin),
             )
         if save_draws:
-            Output(save_draws).rows(_null_draws(rows, sphere))
+            saved.rows(_null_draws(rows, sphere))
     numbers = numbers_of(rows, "estimate p_value mc_error ess r_hat")
     reject = np.array([row.reject for row in rows], dtype=bool)
     output.report({"name": [row.name for row in rows], **numbers, "reject": reject})
@@ -92,10 +90,6 @@ def command(
         f"For {listed(close)}, another seed could change the verdict. Ask for more --draws."
         * bool(close),
     )
-
-
-def _place(path: Path | None) -> Path | None:
-    return None if path is None or is_standard_output(path) else path.resolve()
 
 
 def _null_draws(rows: list[postsel.GibbsTest], sphere: bool) -> Iterator[dict[str, Any]]:

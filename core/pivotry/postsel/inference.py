@@ -59,11 +59,7 @@ def infer(
     results = infer_quietly(
         constraints, eta, y, names, null, alternative, level=level, progress=progress
     )
-    if touching := [result.name for result in results if result.on_face]:
-        warn(
-            f"'y' lies on a face of the set along {listed(touching)}, up to rounding error. That "
-            "has probability zero, so the p-value means little. Was 'y' rounded?"
-        )
+    warn_of_faces([result.name for result in results if result.on_face])
     warn_of_empty_intervals(results, level)
     return results
 
@@ -101,6 +97,14 @@ def direction_names(names: Sequence[str] | None, count: int) -> tuple[str, ...]:
             f"{counted(count, 'direction')}."
         )
     return tuple(map(str, names))
+
+
+def warn_of_faces(touching: Sequence[str]) -> None:
+    if touching:
+        warn(
+            f"'y' lies on a face of the set along {listed(touching)}, up to rounding error. That "
+            "has probability zero, so the p-value means little. Was 'y' rounded?"
+        )
 
 
 def warn_of_empty_intervals(results: Sequence[Inference], level: Fraction) -> None:

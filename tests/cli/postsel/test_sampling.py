@@ -64,6 +64,7 @@ def test_the_trace_plot_and_quiet(run, draws):
         ("sample --plot spec.json", WINNER, ".png"),
         ("test --save-draws spec.json", WINNER, "would be lost"),
         ("test --save-draws out.csv", WINNER, "one place"),
+        ("test --save-draws d.xlsx", WINNER, "error: d.xlsx: the formats"),
         ("test --eta 1,0,0 --eta 2,0,0", WINNER, "combination"),
         ("test --umpu --alternative less", WINNER, "two-sided"),
         ("test", {"A": [[-1]], "y": [1], "eta": [1]}, "--sigma"),
@@ -74,6 +75,29 @@ def test_bad_input_is_named_and_nothing_is_written(run, line, keys, message):
     assert result.code == 2
     assert message in result.err
     assert [path.name for path in Path().iterdir()] == ["spec.json"]
+
+
+@pytest.mark.parametrize("command", ["pivot -o", "sample -o", "test -o", "test --save-draws"])
+@pytest.mark.parametrize("option", ["--data", "--eta"])
+def test_no_output_replaces_an_input_table(run, command, option):
+    Path("t.csv").write_text("v\n2\n0\n1\n")
+    result = run(f"postsel {command} ./t.csv {option} t.csv --sigma 1", spec())
+    assert (result.code, Path("t.csv").read_text()) == (2, "v\n2\n0\n1\n")
+    assert "would be lost" in result.err
+
+
+@pytest.mark.parametrize("line", ["sample -o t.png --plot ./t.png", "test --save-draws -"])
+def test_two_outputs_cannot_share_a_place(run, line):
+    result = run(f"postsel {line}", spec())
+    assert (result.code, result.out, Path("t.png").exists()) == (2, "", False)
+    assert "one place" in result.err
+
+
+@pytest.mark.parametrize(("y", "warned"), [(2.000000001, True), (2.1, False)])
+def test_a_rounded_observation_on_a_face_is_warned_of(run, y, warned):
+    result = run("postsel test -q", spec({"A": [[-1]], "u": [2], "sigma": 1, "eta": [1]}, y=[y]))
+    assert result.code == 0
+    assert ("Was 'y' rounded?" in result.err) == warned
 
 
 def test_the_report_and_the_saved_draws_agree(run):

@@ -123,6 +123,14 @@ def test_the_report_cannot_overwrite_the_spec(run):
     assert (result.code, Path("out.json").exists()) == (2, False)
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_report_cannot_overwrite_the_table(run, command):
+    write(**random_columns())
+    before = Path("t.csv").read_text()
+    result = run(f"postsel {command} t.csv --target y -o ./t.csv")
+    assert (result.code, Path("t.csv").read_text()) == (2, before)
+
+
 def test_missing_cells_are_dropped_only_on_request(run):
     columns = random_columns()
     write(**{name: values[1:] for name, values in columns.items()})

@@ -14,7 +14,7 @@ from pivotry.errors import InputError, listed, warn
 from pivotry.levels import Level, as_level
 from pivotry.postsel.constraints import Observation, QuasiAffine
 from pivotry.postsel.gaussian import lengths
-from pivotry.postsel.inference import direction_names
+from pivotry.postsel.inference import direction_names, warn_of_faces
 from pivotry.postsel.sampling.chains import Settings, steady_algebra
 from pivotry.postsel.sampling.draws import Sampler
 from pivotry.postsel.sampling.exact import exact_log_p
@@ -46,6 +46,8 @@ class GibbsTest:
     reject: bool
     is_bound: bool
     """The p-value is too small to measure, and is less than the one given."""
+    on_face: bool
+    """The law is known, and the observation is on its boundary but for rounding."""
     draws: int
     """More than were asked for if the chains mixed slowly; none if the law is known."""
     sampler: Callable[[], Sampler] = field(repr=False, compare=False)
@@ -87,6 +89,7 @@ def gibbs_test(
         model.test(row, name, alternative, umpu, size, _share_of(progress, row, len(names)))
         for row, name in enumerate(names)
     ]
+    warn_of_faces([result.name for result in results if result.on_face and not result.is_bound])
     if bounded := [result.name for result in results if result.is_bound]:
         warn(
             f"The p-value of {listed(bounded)} is only an upper bound: 'y' lies further out than "
@@ -112,21 +115,18 @@ class _Model:
         if sampler is None:
             slices = self.constraints.slices(eta[None], self.seen)
             exact = math.exp(exact_log_p(slices, null, alternative, umpu))
-            p_value, error, is_bound = (
-                max(exact, sys.float_info.min),
-                0.0,
-                exact < sys.float_info.min,
-            )
+            p_value, error = max(exact, sys.float_info.min), 0.0
+            is_bound, on_face = exact < p_value, bool(slices.on_face[0])
             ess, r_hat, draws, replay = math.inf, 1.0, 0, partial(self.sampler, row)
             progress(1, 1)
         else:
             runs = Runs(name, sampler, progress)
             p_value, error, is_bound = estimated_p(runs, alternative, umpu)
-            plain = runs.plain
+            plain, on_face = runs.plain, False
             ess, r_hat, draws = plain.ess, plain.r_hat, plain.sampler.settings.draws
             replay = partial(Sampler, plain.sampler.reduction, plain.sampler.settings)
         numbers = estimate, null, p_value, error, ess, r_hat
-        return GibbsTest(name, *numbers, p_value <= size, is_bound, draws, replay)
+        return GibbsTest(name, *numbers, p_value <= size, is_bound, on_face, draws, replay)
 
     def sampler(self, row: int) -> Sampler:
         """Holds fixed the other rows' parts independent of this one: X₋ⱼᵀy in a regression."""
