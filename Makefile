@@ -46,7 +46,7 @@ reference: $(VENV)/.dev
 wheel: $(VENV)/.dev
 	PYTHON=$(VENV)/bin/python bash .ci/installs
 
-lowest: $(VENV)/.dev
+lowest:
 	rm -rf .venv-lowest
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python -m pip install --quiet --editable ".[dev,cluster]" $$(sed -n 's/.*"\([^"]*\)>=\([0-9.]*\)".*/\1==\2/p' pyproject.toml | grep -v '^==')

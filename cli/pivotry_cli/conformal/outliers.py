@@ -63,7 +63,7 @@ def command(
     ordinary = Reference.of(rows, scoring, drop_missing, seed)
     with reading.open(table, ordinary.features) as source:
         with console.progress("Scoring") as progress:
-            found = ordinary.test(source.batches(ordinary.features, progress), rate)
+            found = ordinary.test(source.observations(ordinary.features, progress), rate)
 
         def cells(batch: Columns) -> Cells:
             p_values, flagged = found.p_values[batch.positions], found.flagged[batch.positions]
