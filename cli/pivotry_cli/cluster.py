@@ -25,7 +25,7 @@ def map_on_cluster(
         raise InputError(
             "--scheduler needs Dask. Install pivotry with the extra `cluster`."
         ) from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # We report failures.
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
@@ -50,7 +50,7 @@ def map_on_cluster(
             yield future.result()
     except (distributed.KilledWorker, CancelledError, distributed.comm.CommClosedError) as error:
         raise UntrustedResultError(
-            f"The cluster at {address} failed, and nothing was written. See its logs. ({error})"
+            f"The cluster at {address} failed, and nothing was written. See its logs."
         ) from error
     finally:
         with suppress(TimeoutError):

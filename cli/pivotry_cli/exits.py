@@ -32,7 +32,7 @@ def _explain(error: Exception) -> tuple[Exit, str]:
             return Exit.BAD_INPUT, f"error: {error}"
         case UntrustedResultError():
             return Exit.UNTRUSTED, f"error: {error}"
-        case MemoryError():
+        case MemoryError() | RuntimeError(args=("can't start new thread",)):
             return Exit.BAD_INPUT, "error: out of memory. Use fewer rows or columns."
         case OSError():
             place = f"{error.filename}: " if error.filename else ""

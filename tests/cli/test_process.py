@@ -65,6 +65,12 @@ def test_a_file_that_cannot_grow(shell, big, name):
     )
 
 
+def test_streaming_fits_under_a_memory_cap_that_the_whole_table_does_not(shell, cal):
+    shell("(echo p,a; yes 1,$(printf %0999d 0) | head -700000) | gzip -1 > big.csv.gz")
+    done = shell("ulimit -d 650000; conformal predict y.cal big.csv.gz | wc -l")
+    assert (done.returncode, done.stdout.strip()) == (0, "700001")
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_a_full_disk(shell, big):
     done = shell("conformal predict y.cal big.csv > /dev/full")

@@ -23,10 +23,10 @@ import pyarrow.csv
 from pivotry import InputError, arrow
 from pivotry.errors import counted
 from pivotry_cli.files import GZIP, starts_with
-from pivotry_cli.tables.layout import find_layout
+from pivotry_cli.tables.layout import LONGEST_LINE, find_layout
 
 _SAMPLE_CHARACTERS = 2**17
-_MAX_LINE_CHARACTERS = 2**26
+_MOST_COLUMNS = 50_000
 _CELLS_A_BATCH = 200_000
 _BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
@@ -47,6 +47,8 @@ class CsvSource:
             raise self._not_text()
         if (layout := find_layout(sample, wanted)) is None:
             raise InputError(f"{name}: the file is empty.")
+        if len(layout.names) > _MOST_COLUMNS:
+            raise InputError(f"{name}: it has more than the limit of {_MOST_COLUMNS:,} columns.")
         self.layout = layout
         self.schema = pa.schema([(column, pa.string()) for column in layout.names])
         self._header = "".join(sample[: layout.header_lines])
@@ -79,10 +81,10 @@ class CsvSource:
         with self._bytes() as stream:
             text = io.TextIOWrapper(stream, self._encoding, newline="")
             try:
-                while line := text.readline(_MAX_LINE_CHARACTERS):
-                    if len(line) == _MAX_LINE_CHARACTERS:
+                while line := text.readline(LONGEST_LINE):
+                    if len(line) == LONGEST_LINE:
                         raise InputError(
-                            f"{self._name}: a line is longer than the limit of 64 MiB."
+                            f"{self._name}: a line is longer than the limit of 16 MiB."
                         )
                     yield line
             except UnicodeError as error:
@@ -182,7 +184,7 @@ def _first_lines(lines: Iterable[str]) -> list[str]:
     for line in lines:
         sample.append(line)
         size += len(line)
-        if size > _SAMPLE_CHARACTERS and (len(sample) > 10 or size > _MAX_LINE_CHARACTERS // 2):
+        if size > _SAMPLE_CHARACTERS and (len(sample) > 10 or size > LONGEST_LINE // 2):
             break
     return sample
 

@@ -11,6 +11,7 @@ from pivotry.columns import name_key
 from pivotry.notation import TWO_WAYS
 
 SEPARATORS = ",;\t|"
+LONGEST_LINE = 2**24
 _TITLE_ROWS = 50
 _SAMPLE_ROWS = 1000
 _WHOLE = re.compile(r"[-+]?\d{1,3}(\.\d{3})?")
@@ -19,7 +20,7 @@ _SHOWS_MARK = {
     ",": re.compile(r"[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[-+]?\d+)?", re.IGNORECASE),
 }
 
-csv.field_size_limit(2**26)
+csv.field_size_limit(LONGEST_LINE)
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,8 @@ def test_cells_and_conventions_pass_through(predict, content, expected):
         (CLEAN.encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (gzip.compress((CLEAN + MANY).encode())[:-99], "cut short or damaged"),
+        (gzip.compress(b"p,a\n1," + b"x" * 2**24, 1), "longer than the limit"),
+        ("p" + ",a" * 50_000, "more than the limit"),
         (b"PAR1 and no more", "cut short or damaged"),
         (b"PK\x03\x04", "Save the table as CSV"),
         (CLEAN + MANY + "1,2\n", "line 150005: the row has 2 cells"),

@@ -134,3 +134,14 @@ def test_full_is_unbounded_for_an_unseen_category_and_closed_on_ties():
     found = conformal.calibrate(frame, target="y", method="full").predict({"g": ["a", "b", "c"]})
     assert found.covers(np.array([0.9, 0.3, 1e9])).all()
     assert list(found.upper - found.lower < 1e-9) == [True, True, False]
+
+
+@pytest.mark.parametrize("method", ["jackknife+", "full"])
+def test_closed_forms_lose_no_tied_target_to_rounding(method):
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        g, x = rng.integers(0, 4, 200), rng.integers(0, 3, 200)
+        y = 100 * rng.normal(size=4).round(1)[g] + 0.1 * x
+        frame = pd.DataFrame({"g": np.array(list("abcd"))[g], "x": x, "y": y})
+        found = conformal.calibrate(frame[:100], target="y", method=method).predict(frame[100:])
+        assert found.covers(y[100:]).all()

@@ -35,14 +35,14 @@ class Refits:
     @classmethod
     def fit(
         cls, rows: Columns, folds: Ints, fit: Callable[[Ints], FittedPoint], progress: Progress
-    ) -> tuple[Self, Floats]:
+    ) -> tuple[Self, Band]:
         """The models, and each row's prediction by the one that did not see it."""
         models, held_out, count = [], np.empty(len(rows)), int(folds.max()) + 1
         for fold in range(count):
             progress(fold, count)
             models.append(fit(np.flatnonzero(folds != fold)))
             held_out[folds == fold] = models[-1].predict(rows.take(folds == fold))
-        return cls(tuple(models)), held_out
+        return cls(tuple(models)), Band(held_out, held_out)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -70,9 +70,12 @@ class Deletions:
     def _losses(self) -> Floats:
         return self.whole.deletions()
 
-    def held_out(self, rows: Columns) -> Floats:
+    def held_out(self, rows: Columns) -> Band:
+        """Each row's own fit, as a band turned inside out by the closed form's rounding error."""
         matrix, _ = self.whole.design.matrix(rows)
-        return np.asarray(self.whole.predict(matrix) - (matrix * self._losses.T).sum(axis=1))
+        centre = self.whole.predict(matrix) - (matrix * self._losses.T).sum(axis=1)
+        margin = self.whole.rounding(matrix)
+        return Band(centre + margin, centre - margin)
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -108,12 +111,12 @@ class Cross:
         cls,
         fits: Refits | Deletions,
         score: BandScore,
-        held_out: Floats,
+        held_out: Band,
         target: Floats,
         folds: Ints,
         clusters: Ints | None,
     ) -> Self:
-        scores = [side for _, side in score.sides(Band(held_out, held_out), target)]
+        scores = [side for _, side in score.sides(held_out, target)]
         sides, orders = zip(*(Strata.sort(s, folds, folds.max() + 1) for s in scores), strict=True)
         if clusters is None:
             return cls(fits, score, sides, None)
