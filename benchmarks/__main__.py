@@ -18,6 +18,10 @@ def _cost(cost):
     return time if cost.megabytes is None else f"{time}, {cost.megabytes:,.0f} MB"
 
 
+def _ratio(value):
+    return f"{value:,.0f}×" if value >= 100 else f"{value:.1f}×" if value >= 1 else f"{value:.2f}×"
+
+
 def _print_table(name):
     module = importlib.import_module(f"benchmarks.bench_{name}")
     print(f"\n## {module.__doc__.splitlines()[0].rstrip('.')}\n")
@@ -26,7 +30,7 @@ def _print_table(name):
     )
     with tempfile.TemporaryDirectory() as folder:
         for row in module.rows(Path(folder)):
-            ratio = f"{row.theirs.seconds / row.ours.seconds:,.1f}×" if row.theirs else ""
+            ratio = _ratio(row.theirs.seconds / row.ours.seconds) if row.theirs else ""
             cells = (
                 row.job,
                 row.size,

@@ -28,11 +28,11 @@ def calibrate_both(folder, rows, groups=None):
 def compare(folder, job, size, source, repeats=3, group=(), piped=False):
     output = folder / ("out.parquet" if source.suffix == ".parquet" else "out.csv")
     start, name = (("sh", "-c", 'cat "$0" | "$@"', source), "-") if piped else ((), source)
-    ours = process(*start, "conformal", "predict", folder / "y.cal", name, "-o", output, repeats=3)
-    theirs = process(
-        *start, "python", SCRIPT, folder / "y.pickle", name, output, *group, repeats=repeats
-    )
-    copy = process(*ARROW_COPY, source, folder / "copy", repeats=repeats)
+    peer = "python", SCRIPT, folder / "y.pickle", name, output, *group
+    mine = "conformal", "predict", folder / "y.cal", name, "-o", output
+    ours = process(*start, *mine, repeats=repeats, writes=output)
+    theirs = process(*start, *peer, repeats=repeats, writes=output)
+    copy = process(*ARROW_COPY, source, folder / "copy", repeats=repeats, writes=folder / "copy.0")
     return Row(
         job, size, ours, PEER, theirs, f"{ours.seconds / copy.seconds:.1f} times a plain copy"
     )
@@ -67,7 +67,7 @@ def partitions(folder):
 
 def rows(folder):
     ours, theirs = calibrate_both(folder, 2000)
-    for size, repeats in ((1000, 7), (2_000_000, 2), (20_000_000, 1)):
+    for size, repeats in ((1000, 7), (2_000_000, 3), (20_000_000, 2)):
         table = predictions(size)
         for job in ("CSV", "Parquet"):
             source = save(table, folder / f"in.{job.lower()}")

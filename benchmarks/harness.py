@@ -43,11 +43,16 @@ def call(function, repeats=3):
     return Cost(min(times))
 
 
-def process(*words, repeats=3):
-    """The best time and the peak memory of a whole process, found beside this Python."""
+def process(*words, repeats=3, writes=None):
+    """The best time and the peak memory of a whole process, found beside this Python.
+
+    The file that it `writes` is removed first, since freeing a large old one takes time too.
+    """
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     runs = []
     for _ in range(repeats):
+        if writes:
+            writes.unlink(missing_ok=True)
         done = subprocess.run(
             [sys.executable, "-c", _LAUNCHER, *map(str, words)],
             env={**os.environ, "PATH": path},
