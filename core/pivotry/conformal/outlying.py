@@ -91,9 +91,7 @@ class Reference:
             matrix[:, -1] *= 3 * math.sqrt(len(features))
             return matrix.clip(-1e100, 1e100)
 
-        index = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(fitting)), n_jobs=-1).fit(
-            points(fitting)
-        )
+        index = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(fitting))).fit(points(fitting))
 
         def score(some: Columns) -> Floats:
             if not len(some):
