@@ -158,13 +158,12 @@ class CsvSource:
             for cells in reader(remembered(), strict=False):
                 if len(held) > 1 or held[0].count('"') % 2:
                     next(reader(held, strict=True))
-                comment = held[0].startswith("# ") and len(cells) != len(layout.names)
-                if (
-                    any(map(str.strip, cells)) or len(cells) == len(layout.names) == 1
-                ) and not comment:
-                    if len(cells) != len(layout.names):
-                        raise self._ragged(number, len(cells))
-                    yield cells
+                blank = not any(map(str.strip, cells))
+                if len(cells) == len(layout.names):
+                    if not blank or len(cells) == 1:
+                        yield cells
+                elif not blank and not held[0].startswith("# "):
+                    raise self._ragged(number, len(cells))
                 number += len(held)
                 held.clear()
         except csv.Error as error:
@@ -192,9 +191,8 @@ def _first_lines(lines: Iterable[str]) -> list[str]:
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = np.full(len(batch), batch.num_columns > 1)  # A lone empty cell is a missing value.
     for column in batch.columns:
-        blank &= (arrow.to_ints(pc.binary_length(column)) == 0) | arrow.to_bools(
-            pc.utf8_is_space(column)
-        )
+        empty = arrow.to_ints(pc.binary_length(column)) == 0
+        blank &= empty | arrow.to_bools(pc.utf8_is_space(column))
         if not blank.any():
             return batch
     return batch.filter(arrow.from_numpy(~blank))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pivotry.blocks import blocks
 from pivotry.columns import Columns, name_key
 from pivotry.errors import InputError, listed
 from pivotry.types import Floats
@@ -53,6 +54,6 @@ def _transposed(matrix: Any) -> Floats:
     """Blocks keep the work inside the cache."""
     rows = np.asarray(matrix, dtype=np.float64)
     columns = np.empty(rows.shape[::-1])
-    for start in range(0, len(rows), 512):
-        columns[:, start : start + 512] = rows[start : start + 512].T
+    for part in blocks(*rows.shape):
+        columns[:, part] = rows[part].T
     return columns

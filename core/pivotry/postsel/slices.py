@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pivotry.blocks import blocks
 from pivotry.errors import InputError
 from pivotry.postsel.intervals import IntervalSet
 from pivotry.postsel.tails import Normal, Student, log_odds
@@ -73,9 +74,7 @@ class Slices(ABC):
     def log_odds(self, which: Ints, statistic: Floats) -> Floats:
         """log(lower tail / upper tail) in each slice `which`, at the null giving `statistic`."""
         odds = np.empty(len(which))
-        step = max(1, _CELLS_AT_ONCE // self.slope.shape[1])
-        for start in range(0, len(which), step):
-            part = slice(start, start + step)
+        for part in blocks(len(which), self.slope.shape[1], _CELLS_AT_ONCE):
             odds[part] = self._log_odds(which[part], statistic[part])
         return odds
 

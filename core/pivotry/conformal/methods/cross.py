@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
+from pivotry.blocks import blocks
 from pivotry.columns import Columns
 from pivotry.conformal.band import Band
-from pivotry.conformal.blocks import blocks
 from pivotry.conformal.calibrators import Strata
 from pivotry.conformal.calibrators.weighted import cluster_weights
 from pivotry.conformal.design import product
@@ -117,7 +117,9 @@ class Cross:
         clusters: Ints | None,
     ) -> Self:
         scores = [side for _, side in score.sides(held_out, target)]
-        sides, orders = zip(*(Strata.sort(s, folds, folds.max() + 1) for s in scores), strict=True)
+        sides, orders = zip(
+            *(Strata.sort(s, folds, int(folds.max()) + 1) for s in scores), strict=True
+        )
         if clusters is None:
             return cls(fits, score, sides, None)
         weights = cluster_weights(clusters, folds)

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from pivotry.blocks import blocks
 from pivotry.columns import Columns
-from pivotry.conformal.blocks import blocks
 from pivotry.conformal.design import product
 from pivotry.conformal.methods.least_squares import ROUNDING, LeastSquares
 from pivotry.conformal.ranks import rank

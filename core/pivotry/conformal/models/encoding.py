@@ -137,7 +137,7 @@ def _target_means(
             values = values.clip(*np.quantile(values, [0.002, 0.998]))
         sums = [np.bincount(positions[included], y - y.mean(), size) for y in values.T]
         counts = np.bincount(positions[included], minlength=size)
-        return np.column_stack(sums) / (counts[:, None] + _PRIOR_ROWS)
+        return np.asarray(np.column_stack(sums) / (counts[:, None] + _PRIOR_ROWS))
 
     unleaked, fold = np.empty_like(target), units % (2 * FOLDS)
     for index in np.unique(fold):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pivotry.blocks import blocks
 from pivotry.columns import Columns
 from pivotry.conformal.band import Band
-from pivotry.conformal.blocks import blocks
 from pivotry.conformal.models import neighbours, trees  # noqa: F401  (Registers them for loading.)
 from pivotry.conformal.models.encoder import Encoder
 from pivotry.conformal.models.parts import Model, require

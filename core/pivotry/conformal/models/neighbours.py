@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pivotry.blocks import blocks
 from pivotry.conformal.models.parts import require
 from pivotry.conformal.storage import stored
 from pivotry.errors import InputError
@@ -79,12 +80,11 @@ class Neighbours:
 
     def _means(self, tree: Any, matrix: Floats) -> Floats:
         means = np.empty((len(matrix), self.outputs))
-        step = max(_DISTANCES_AT_ONCE // self.count, 1)
-        for start in range(0, len(matrix), step):
-            distances, nearest = tree.query(_coarse(matrix[start : start + step]), self.count)
+        for part in blocks(len(matrix), self.count, _DISTANCES_AT_ONCE):
+            distances, nearest = tree.query(_coarse(matrix[part]), self.count)
             weights = _inverse(distances) if self.by_distance else np.ones_like(distances)
             total = sum(weights[:, [k]] * self.values[nearest[:, k]] for k in range(self.count))
-            means[start : start + step] = total / weights.cumsum(axis=1)[:, -1:]
+            means[part] = total / weights.cumsum(axis=1)[:, -1:]
         return means
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from pivotry.blocks import blocks
 from pivotry.conformal.models import threads
 from pivotry.conformal.models.parts import Model, averaged
 from pivotry.types import Floats, Ints
@@ -44,8 +45,7 @@ class Sample:
     def through(self, model: Model) -> Floats:
         """The model's outputs for these rows, a few at a time to save memory."""
         outputs = np.empty((len(self), model.outputs), order="F")
-        for start in range(0, len(self), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        for rows in blocks(len(self), 1, _ROWS_AT_ONCE):
             outputs[rows] = model.predict(self.matrix[rows])
         return outputs
 
@@ -63,7 +63,7 @@ class Sample:
         needed = np.searchsorted(np.bincount(fold).cumsum(), _ENOUGH_RESIDUALS) + 1
         return [
             (np.flatnonzero(fold != index), np.flatnonzero(fold == index))
-            for index in range(min(needed, fold.max() + 1, self.most_folds))
+            for index in range(min(int(needed), int(fold.max()) + 1, self.most_folds))
         ]
 
     def held_out(self) -> Self:

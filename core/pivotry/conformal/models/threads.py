@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
+
+from pivotry.blocks import CORES
 
 _CELLS_WORTH_THREADS = 100_000  # Below this, scikit-learn mostly holds the GIL.
 
@@ -54,7 +55,7 @@ def each(work: Callable[[_Item], _Result], items: Sequence[_Item], cells: int) -
         with single():
             return work(item)
 
-    pool = ThreadPoolExecutor(os.cpu_count())
+    pool = ThreadPoolExecutor(CORES)
     try:
         yield from pool.map(alone, items)
     finally:

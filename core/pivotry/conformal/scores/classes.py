@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pivotry.blocks import blocks
 from pivotry.columns import Columns
-from pivotry.conformal.blocks import blocks
 from pivotry.conformal.results import ClassSets
 from pivotry.conformal.storage import stored
 from pivotry.errors import listed

@@ -1,6 +1,5 @@
 """Several chains in step: tuned together during the burn-in, then run in short blocks."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pivotry.blocks import CORES
 from pivotry.errors import InputError
 from pivotry.postsel.sampling.region import Region, Shape
 from pivotry.types import Floats, Ints, Progress
@@ -142,7 +142,7 @@ class _Chains:
         count, (faces, dimension) = self._settings.chains, self._region.faces.shape
         work = self._sweep * (faces + dimension + _WORK_A_MOVE) * (10 if self._region.radius else 1)
         step = max(1, min(_WORK_A_BLOCK // work, _draws_a_block(max(width, dimension))) // count)
-        with ThreadPoolExecutor(self._settings.threads or os.cpu_count()) as pool:
+        with ThreadPoolExecutor(self._settings.threads or CORES) as pool:
             for done in range(0, sweeps, step):
                 plans = repeat(self._plan(min(step, sweeps - done)))
                 with steady_algebra():

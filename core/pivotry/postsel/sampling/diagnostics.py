@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from pivotry.blocks import blocks
 from pivotry.types import Floats
 
 WORST_R_HAT = 1.05
@@ -29,9 +30,8 @@ class Diagnostics:
         if len(draws) < _SHORTEST:
             return cls(ess, r_hat)
         varying = np.flatnonzero(np.ptp(draws, axis=(0, 1)) > 0)
-        step = max(1, _CELLS_AT_ONCE // len(draws) // draws.shape[1])
-        for start in range(0, len(varying), step):
-            columns = varying[start : start + step]
+        for part in blocks(len(varying), len(draws) * draws.shape[1], _CELLS_AT_ONCE):
+            columns = varying[part]
             halves = _halves(draws[:, :, columns])
             bulk = _normal_scores(halves)
             folded = _normal_scores(np.abs(halves - np.median(halves, (1, 2), keepdims=True)))

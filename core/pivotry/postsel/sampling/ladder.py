@@ -82,7 +82,7 @@ def estimated_p(runs: Runs, alternative: str, umpu: bool) -> Estimate:
 
 def _upper_tail(tail: Tail, observed: float) -> Estimate:
     """P(T ≥ observed). It is never zero: out of reach, it is the mass of the last draws seen."""
-    reached = tail.reach(lambda outer: outer.min() >= observed)
+    reached = tail.reach(lambda outer: bool(outer.min() >= observed))
     cut = min(observed, tail.frontier)
     terms, variance = tail.folded(lambda values: (values >= cut).astype(float))
     return Estimate(

@@ -43,7 +43,7 @@ class Support:
         inverse, z = np.linalg.inv(triangle), design.y @ basis
         tilt, rest = signs[columns] @ inverse, design.y - basis @ z
         inner, pull = np.array([rest, basis @ tilt]) @ design.X
-        return cls(signs, inverse, z, tilt, inner, pull, rest @ rest + design.rss)
+        return cls(signs, inverse, z, tilt, inner, pull, float(rest @ rest) + design.rss)
 
     @property
     def columns(self) -> Ints:
