@@ -32,4 +32,5 @@ def draw(report: pa.Table) -> None:
     for row in report.to_pylist():
         table.add_row(*map(_cell, row.values()))
     # A number cut to fit the screen would be a wrong number, so a wide table wraps.
-    Console(width=10_000).print(table)
+    # Rich keeps this width on a dumb terminal only if it is given a height too.
+    Console(width=10_000, height=25).print(table)

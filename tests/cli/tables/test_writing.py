@@ -76,9 +76,11 @@ def test_composed_cells_are_defused_and_passed_ones_untouched(predict, run):
     assert [row["group"] for row in report] == ["", "-1", "'=1+1", "'@x"]
 
 
-def test_a_terminal_gets_a_table_in_which_markup_is_text(shell, cal):
+@pytest.mark.parametrize("terminal", ["xterm", "dumb"])
+def test_a_terminal_gets_a_whole_table_in_which_markup_is_text(shell, cal, terminal):
     Path("in.csv").write_text("g,p,y\n[red]x\x1b[2J,0,0\n")
     spawn = "import pty; pty.spawn('conformal evaluate y.cal in.csv --by g'.split())"
-    screen = shell(f'python -c "{spawn}" < /dev/null').stdout
+    screen = shell(f'TERM={terminal} python -c "{spawn}" < /dev/null').stdout
     assert "───" in screen
+    assert "…" not in screen
     assert "[red]x\\x1b[2J" in screen
