@@ -1,5 +1,3 @@
-import json
-import math
 from typing import Annotated
 
 import typer
@@ -13,6 +11,7 @@ from pivotry_cli.options import Level
 from pivotry_cli.postsel.reports import law_used, numbers_of
 from pivotry_cli.postsel.spec_options import Alternative, SpecOptions
 from pivotry_cli.tables import Output
+from pivotry_cli.tables.formats import strict_json
 
 _NUMBERS = "estimate std_error statistic df p_value log10_p ci_lower ci_upper"
 
@@ -45,7 +44,7 @@ def command(
             level=coverage,
             progress=progress,
         )
-    truncations = [_as_json(row.truncation) for row in rows]
+    truncations = [strict_json(list(row.truncation)) for row in rows]
     names = [row.name for row in rows]
     output.report({"name": names, **numbers_of(rows, _NUMBERS), "truncation": truncations})
     console.summary(
@@ -53,10 +52,4 @@ def command(
         f"; null {null:g}, {alternative}" + (f"; {law_used(rows[0].df)}." if rows else "."),
         f"Given the selection, each p-value is exact and each interval covers at least "
         f"{percent(coverage)}%, if y is Gaussian and was selected by this rule alone.",
-    )
-
-
-def _as_json(truncation: postsel.IntervalSet) -> str:
-    return json.dumps(
-        [[end if math.isfinite(end) else str(end) for end in piece] for piece in truncation]
     )

@@ -46,6 +46,11 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def strict_json(value: Any) -> str:
+    """With infinities as "inf" and "-inf"."""
+    return _json(_strict(value))
+
+
 def _python_values(column: pa.Array) -> list[Any]:
     if pa.types.is_temporal(column.type) and not pa.types.is_interval(column.type):
         column = column.cast(pa.string())

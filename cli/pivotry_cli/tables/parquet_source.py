@@ -66,9 +66,9 @@ class ParquetSource:
 
     def batches(self, indices: Sequence[int]) -> Iterator[pa.Table]:
         names = self.schema.names
-        wanted = {names[index] for index in indices}
-        read = [index for index, name in enumerate(names) if name in wanted]
-        stored = [names[index] for index in read if names[index] not in self._partition]
+        wanted = [names[index] for index in indices]
+        in_file = set(wanted) - self._partition.keys()
+        stored = [name for name in names if name in in_file]
         with _opened(self._path, self._name) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             stored_width = sum(group.total_byte_size for group in groups) // max(self.rows_hint, 1)
@@ -81,8 +81,7 @@ class ParquetSource:
                     table = table.append_column(
                         key, pa.repeat(arrow.text_scalar(value), len(batch))
                     )
-                whole = columns is None
-                yield table.select(indices if whole else [names[index] for index in indices])
+                yield table.select(indices if columns is None else wanted)
 
 
 class FolderSource:
@@ -108,8 +107,9 @@ class FolderSource:
 
     def batches(self, indices: Sequence[int]) -> Iterator[pa.Table]:
         schema = pa.schema([self.schema.field(index) for index in indices])
+        wanted = set(schema.names)
         for part in self._parts:
-            own = [index for index, name in enumerate(part.schema.names) if name in schema.names]
+            own = [index for index, name in enumerate(part.schema.names) if name in wanted]
             for batch in part.batches(own or [0]):
                 present = set(batch.column_names)
                 columns = [

@@ -44,6 +44,13 @@ class Roles:
     def labels(self) -> list[str]:
         return [*self.condition_texts, *filter(None, [self.group])]
 
+    def needed(
+        self, target: str, classes: bool, given: Sequence[str]
+    ) -> tuple[list[str], list[str]]:
+        """The numbers and the labels that a labelled row needs, `given` predictions included."""
+        numbers, labels = [*given, *self.numbers], [*self.labels, *filter(None, [self.fold_by])]
+        return (numbers, [target, *labels]) if classes else ([target, *numbers], labels)
+
 
 @storage.stored("calibration")
 @dataclass(frozen=True)

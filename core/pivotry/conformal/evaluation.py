@@ -89,10 +89,9 @@ def judge(
     seed: int,
 ) -> Iterator[Judged]:
     """Predict for labelled rows. A table with none is an error, and never a pass."""
-    roles, method = calibration.roles, calibration.method
-    numbers = [*roles.numbers, *([] if calibration.fitted else method.features)]
-    labels = [*roles.labels, *filter(None, [roles.fold_by])]
-    (labels if calibration.classes else numbers).insert(0, calibration.target)
+    method, classes = calibration.method, bool(calibration.classes)
+    given = () if calibration.fitted else method.features
+    numbers, labels = calibration.roles.needed(calibration.target, classes, given)
     tallies, seen = [Tally()] * len(levels), 0
     for batch in batches:
         seen += len(batch)

@@ -49,13 +49,12 @@ def refuse_target_as_input(rows: Columns, target: str, inputs: Sequence[str]) ->
 
 
 def complete_rows(rows: Columns, settings: Settings, roles: Roles, given: Sequence[str]) -> Columns:
-    numbers, labels = [*given, *roles.numbers], [*roles.labels, *filter(None, [roles.fold_by])]
     if not settings.classes and rows.kind(settings.target) == "text":
         try:
             rows.numbers(settings.target)
         except InputError as error:
             raise InputError(f"{error} For classes, use --classify or --probabilities.") from None
-    (labels if settings.classes else numbers).insert(0, settings.target)
+    numbers, labels = roles.needed(settings.target, settings.classes, given)
     rows = rows.complete(numbers, labels, settings.drop_missing)
     if not len(rows):
         raise rows.error("there are no rows to calibrate on.")
