@@ -7,7 +7,7 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
@@ -53,6 +53,20 @@ def refuse_to_replace(output: Path | None, *sources: Path) -> None:
     """For an output that holds nothing of its sources, which would be lost."""
     if output and output.is_file() and any(s.is_file() and output.samefile(s) for s in sources):
         raise InputError(f"{output} is an input, and would be lost. Name another file to write.")
+
+
+def check_outputs(report: Path | None, extras: Sequence[Path | None], *sources: Path) -> None:
+    """Refuse to write over an input, or twice to one place. No `report` means standard output."""
+    taken = set()
+    for path in report, *filter(None, extras):
+        refuse_to_replace(path, *sources)
+        place = None if path is None or is_standard_output(path) else path.resolve()
+        if place in taken and not (place and place.is_char_device()):
+            raise InputError(
+                f"Two outputs would go to one place, {path}. Give each its own file, with -o for "
+                "the rows."
+            )
+        taken.add(place)
 
 
 @contextmanager

@@ -151,6 +151,8 @@ def test_a_bug_exits_70_with_a_traceback_only_when_asked(run, cal, monkeypatch):
         ("conformal show absent.cal", "absent.cal: No such file"),
         ("conformal predict y.cal y.cal --level 90", "Write 90% or 0.9"),
         ("conformal predict y.cal y.cal -o y.cal", "would be lost"),
+        ("conformal predict y.cal y.cal -o a.png --plot a.png", "Two outputs"),
+        ("conformal evaluate y.cal y.cal -o a.png --plot a.png", "Two outputs"),
         ("conformal predict y.cal y.cal -o a.xlsx", "the formats are"),
         ("conformal predict y.cal y.cal --plot a.txt", ".png, .svg or .pdf"),
     ],

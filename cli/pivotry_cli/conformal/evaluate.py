@@ -8,7 +8,7 @@ from pivotry.conformal.evaluation import summarise
 from pivotry_cli import console
 from pivotry_cli.conformal.coverage_plot import CoveragePlot
 from pivotry_cli.conformal.shared import Labelled, Levels, load
-from pivotry_cli.files import refuse_to_replace
+from pivotry_cli.files import check_outputs
 from pivotry_cli.options import Plot
 from pivotry_cli.plotting import check_plot
 from pivotry_cli.tables import Output
@@ -30,7 +30,7 @@ def command(
     The interval score is the width plus a penalty for each miss. Lower is better.
     """
     check_plot(plot)
-    refuse_to_replace(output.output, labelled.file, labelled.table)
+    check_outputs(output.output, [plot], labelled.file, labelled.table)
     calibration, picture = load(labelled.file), CoveragePlot()
     levels = calibration.levels(level)
     with labelled.judged(calibration, levels, by) as (table, judged):

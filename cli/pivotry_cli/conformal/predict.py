@@ -11,7 +11,7 @@ from pivotry_cli import console
 from pivotry_cli.conformal.appending import Job
 from pivotry_cli.conformal.band_plot import BandPlot
 from pivotry_cli.conformal.shared import CalibrationPath, Levels, Prefix, load
-from pivotry_cli.files import is_standard_output, refuse_to_replace
+from pivotry_cli.files import check_outputs, is_standard_output
 from pivotry_cli.options import Plot, Seed, TablePath
 from pivotry_cli.plotting import check_plot
 from pivotry_cli.tables import Output, Reading
@@ -49,7 +49,7 @@ def command(
     here; for classes, y_set and y_set_size. A folder in and a folder out keeps the partitions.
     """
     check_plot(plot)
-    refuse_to_replace(output.output, file)
+    check_outputs(output.output, [plot], file)
     calibration, folder = load(file), _folder_to_write(table, output)
     job = Job(calibration, calibration.levels(level), prefix or calibration.target, seed)
     if against and not plot:

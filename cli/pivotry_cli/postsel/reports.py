@@ -2,27 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from pivotry import InputError
 from pivotry.types import Floats
-from pivotry_cli.files import is_standard_output, refuse_to_replace
-
-
-def check_outputs(report: Path | None, extras: Sequence[Path | None], *sources: Path) -> None:
-    """Refuse to write over an input, or twice to one place. No `report` means standard output."""
-    taken = set()
-    for path in report, *filter(None, extras):
-        refuse_to_replace(path, *sources)
-        place = None if path is None or is_standard_output(path) else path.resolve()
-        if place in taken and not (place and place.is_char_device()):
-            raise InputError(
-                f"Two outputs would go to one place, {path}. Give each its own file, with -o for "
-                "the rows."
-            )
-        taken.add(place)
 
 
 def law_used(df: float) -> str:

@@ -15,7 +15,7 @@ from pivotry.levels import as_level, percent
 from pivotry.postsel.selection.design import Design
 from pivotry.postsel.selection.tables import design_of_batches, design_of_table, holds_only_numbers
 from pivotry_cli import console
-from pivotry_cli.files import atomic_file
+from pivotry_cli.files import atomic_file, check_outputs
 from pivotry_cli.options import (
     Categories,
     DropMissing,
@@ -28,7 +28,7 @@ from pivotry_cli.options import (
 )
 from pivotry_cli.plotting import check_plot
 from pivotry_cli.postsel.forest import draw_forest
-from pivotry_cli.postsel.reports import check_outputs, law_used, numbers_of
+from pivotry_cli.postsel.reports import law_used, numbers_of
 from pivotry_cli.tables import Output, Reading, Table
 
 Lambda = Annotated[

@@ -16,7 +16,7 @@ from pivotry.errors import counted
 from pivotry.postsel.inference import direction_names
 from pivotry.postsel.spec import Source, Spec, load_spec, naming_files
 from pivotry.types import Floats
-from pivotry_cli.postsel.reports import check_outputs
+from pivotry_cli.files import check_outputs
 from pivotry_cli.tables import Reading
 
 Alternative = Annotated[

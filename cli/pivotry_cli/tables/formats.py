@@ -169,10 +169,6 @@ class Parquet:
         self._waiting: list[pa.Table] = []
 
     def encode(self, table: pa.Table) -> pa.Table:
-        for index, field in enumerate(table.schema):
-            if pa.types.is_list(field.type) and pa.types.is_dictionary(field.type.value_type):
-                plain = pa.list_(field.type.value_type.value_type)
-                table = table.set_column(index, field.name, table.column(index).cast(plain))
         return table
 
     def write(self, file: IO[bytes], encoded: pa.Table) -> None:

@@ -120,6 +120,9 @@ class Output:
 def _as_table(cells: Cells, form: formats.Format | None = None) -> pa.Table:
     shown = formats.defused if isinstance(form, formats.Csv) else str
     columns = [_as_column(values, shown) for values in cells.values()]
+    if isinstance(form, formats.Parquet):  # Sets of labels are dictionary-coded only for speed.
+        labels = pa.list_(pa.string())
+        columns = [each.cast(labels) if pa.types.is_list(each.type) else each for each in columns]
     return pa.Table.from_arrays(columns, [shown(name) for name in cells])
 
 

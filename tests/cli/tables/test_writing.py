@@ -19,6 +19,7 @@ TYPED = pa.table(
         "record": [{"é": 1}, None],
         "raw": [b"\xff", None],
         "flag": [True, None],
+        "tags": pa.array([["x"], None], pa.list_(pa.dictionary(pa.int32(), pa.string()))),
     }
 )
 
