@@ -62,6 +62,16 @@ def conditional_rates(rng, effort):
             yield Rate.of(column, name, setting, "coverage", promise, 0.9)
 
 
+def small_conditional_rates(rng, effort):
+    """With few rows for each term, a plain quantile regression of the scores falls short."""
+    options = {"target": "y", "prediction": "x", "condition_on": ["x", "s"]}
+    shares = [
+        coverage(conformal.calibrate(noisy(rng, 40), **options), noisy(rng, 100))
+        for _ in range(200 * effort)
+    ]
+    yield Rate.of(shares, "--condition-on x,s", "n = 40", "coverage", "≥", 0.9)
+
+
 def shift_rates(rng, effort):
     for name, promise, options in (("split", "≠", {}), ("--weight", "≥", {"weight": "ratio"})):
         shares = [
@@ -92,17 +102,20 @@ def patient_rates(rng, effort):
 
 
 def refit_rates(rng, effort):
+    """Only 80% is proved of the first two, but least squares is stable enough for the level."""
     for method, promise, nominal in (
-        ("cv+", "≥", 0.8),
-        ("jackknife+", "≥", 0.8),
-        ("full", "=", 0.92),
+        ("cv+", "≥", 0.9),
+        ("jackknife+", "≥", 0.9),
+        ("full", "=", 14 / 15),
     ):
         options = {"target": "y", "features": ["x", "s"], "model": "linear", "method": method}
         shares = [
-            coverage(conformal.calibrate(noisy(rng, 24), **options), noisy(rng, 200))
-            for _ in range((60 if method == "cv+" else 300) * effort)
+            coverage(conformal.calibrate(noisy(rng, 14), **options), noisy(rng, 200))
+            for _ in range(300 * effort)
         ]
-        yield Rate.of(shares, method, "linear, n = 24", "coverage", promise, nominal)
+        yield Rate.of(
+            shares, method, "linear (a stable model), n = 14", "coverage", promise, nominal
+        )
 
 
 def class_rates(rng, effort):
@@ -130,5 +143,5 @@ def class_rates(rng, effort):
 
 def rates(effort):
     studies = split_rates, conditional_rates, shift_rates, patient_rates, refit_rates, class_rates
-    for seed, study in enumerate(studies):
+    for seed, study in enumerate((*studies, small_conditional_rates)):
         yield from study(np.random.default_rng(seed), effort)
